@@ -1,0 +1,41 @@
+"""Calibrated checks of whether a PyMC model fits its data, and where it does not."""
+
+from importlib import import_module
+from typing import Any
+
+from modelcheck.version import __version__
+
+# Names load on first use, so that importing the package costs nothing.
+_HOME = {
+    "check": "checks.check",
+    "pvalue": "checks.pvalue",
+    "mmd_check": "checks.mmd_check",
+    "ksd_check": "checks.ksd_check",
+    "compare": "checks.compare",
+    "calibration_study": "checks.calibration_study",
+    "mmd_test": "checks.mmd_test",
+    "ksd_test": "checks.ksd_test",
+    "permutation_test": "checks.permutation_test",
+    "bootstrap": "checks.bootstrap",
+    "estimate_class_priors": "checks.label_shift",
+    "adjust_class_probabilities": "checks.label_shift",
+    "plot_check": "plots.check",
+    "plot_witness": "plots.witness",
+    "plot_pvalue": "plots.pvalue",
+    "plot_compare": "plots.compare",
+    "report": "reporting.report",
+    "from_datatree": "results.base",
+    "load_newcomb": "datasets",
+}
+
+__all__ = ["__version__", *_HOME]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME:
+        raise AttributeError(f"module 'modelcheck' has no attribute {name!r}")
+    return getattr(import_module(f"modelcheck.{_HOME[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

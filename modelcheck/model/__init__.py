@@ -1,0 +1,1 @@
+"""The only code that knows PyMC graphs, Bambi and the layout of a fit."""

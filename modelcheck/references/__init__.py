@@ -1,0 +1,1 @@
+"""Where replicated data come from: one module for each kind."""

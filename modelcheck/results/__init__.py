@@ -1,0 +1,1 @@
+"""Frozen results, their printing and their saved form."""

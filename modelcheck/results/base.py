@@ -1,0 +1,159 @@
+"""What all results share: they are frozen, and go to and from a DataTree."""
+
+import json
+import pkgutil
+from dataclasses import dataclass, field, fields
+from datetime import UTC, datetime
+from html import escape
+from importlib import import_module
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+import modelcheck.results
+from modelcheck.results.storage import from_node, to_node
+from modelcheck.version import __version__
+
+FORMAT_VERSION = 1
+GROUP = "model_check"
+
+_TYPES: dict[str, type["Result"]] = {}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Result:
+    """A frozen result.
+
+    Subclasses are dataclasses with these same options and a ``__str__``. A field holds a JSON-like
+    scalar or a tuple of them, an array, a DataArray, a Dataset, a DataFrame, a Series, another
+    result, or a tuple or name-keyed mapping of results; nothing more is needed to save it.
+    """
+
+    library_version: str = field(default=__version__, compare=False)
+    created_at: str = field(
+        default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"), compare=False
+    )
+
+    def __init_subclass__(cls) -> None:
+        _TYPES[cls.__name__] = cls
+
+    def __post_init__(self) -> None:
+        for item in fields(self):
+            object.__setattr__(self, item.name, _frozen(getattr(self, item.name)))
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def __str__(self) -> str:
+        return f"<{type(self).__name__}>"
+
+    def _repr_html_(self) -> str:
+        return f'<pre style="white-space:pre-wrap">{escape(str(self))}</pre>'
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is not type(self):
+            return NotImplemented
+        return _to_tree(self, stamped=False).identical(_to_tree(other, stamped=False))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _from_tree, (_to_tree(self),)
+
+    def to_datatree(self) -> xr.DataTree:
+        """Return the result as a DataTree, which ``to_netcdf`` and ``to_zarr`` can save."""
+        tree = _to_tree(self)
+        tree.attrs["format_version"] = FORMAT_VERSION
+        return tree
+
+
+def from_datatree(tree: xr.DataTree) -> Result:
+    """Rebuild a result from ``result.to_datatree()``, or from a fit with a ``model_check`` group."""
+    if not isinstance(tree, xr.DataTree):
+        raise TypeError(
+            f"tree must be a DataTree, not {type(tree).__name__}. "
+            "Open a saved result with xarray.open_datatree first."
+        )
+    if "format_version" not in tree.attrs and GROUP in tree.children:
+        tree = tree.children[GROUP]
+    if "format_version" not in tree.attrs or "result_type" not in tree.attrs:
+        raise ValueError(
+            "tree holds no modelcheck result. Make one with result.to_datatree(), or with "
+            "extend_inferencedata=True."
+        )
+    if tree.attrs["format_version"] > FORMAT_VERSION:
+        raise ValueError(
+            f"tree has format version {tree.attrs['format_version']}, and this modelcheck reads up "
+            f"to {FORMAT_VERSION}. Upgrade modelcheck."
+        )
+    return _from_tree(tree)
+
+
+def _frozen(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, list | tuple):
+        return tuple(_frozen(item) for item in value)
+    if isinstance(value, dict):
+        return MappingProxyType(dict(value))
+    if isinstance(value, np.ndarray):
+        value = value.view()
+        value.flags.writeable = False
+    elif isinstance(value, xr.DataArray):
+        value = value.copy(deep=False, data=_frozen(value.values))
+    elif isinstance(value, xr.Dataset):
+        value = value.copy(deep=False, data={k: _frozen(v.values) for k, v in value.items()})
+    return value
+
+
+def _to_tree(result: Result, stamped: bool = True) -> xr.DataTree:
+    plain, children = {}, {}
+    for item in fields(result):
+        value = getattr(result, item.name)
+        if stamped or item.compare:
+            node = _to_child(value, stamped)
+            if node is None:
+                plain[item.name] = value
+            else:
+                children[item.name] = node
+    # Floats are variables, for readers other than this library; JSON carries None, bools and text.
+    numbers = {name: value for name, value in plain.items() if isinstance(value, float)}
+    rest = {name: value for name, value in plain.items() if name not in numbers}
+    attrs = {"result_type": type(result).__name__, "fields": json.dumps(rest)}
+    return xr.DataTree(xr.Dataset(numbers, attrs=attrs), children=children)
+
+
+def _to_child(value: Any, stamped: bool) -> xr.DataTree | None:
+    if isinstance(value, Result):
+        return _to_tree(value, stamped)
+    if isinstance(value, MappingProxyType):
+        keys, items = list(value), list(value.values())
+    elif isinstance(value, tuple) and value and isinstance(value[0], Result):
+        keys, items = None, list(value)
+    else:
+        return to_node(value)
+    children = {f"item_{i}": _to_tree(item, stamped) for i, item in enumerate(items)}
+    return xr.DataTree(xr.Dataset(attrs={"keys": json.dumps(keys)}), children=children)
+
+
+def _from_tree(tree: xr.DataTree) -> Result:
+    name = tree.attrs["result_type"]
+    if name not in _TYPES:
+        for module in pkgutil.iter_modules(modelcheck.results.__path__):
+            import_module(f"modelcheck.results.{module.name}")
+    if name not in _TYPES:
+        raise ValueError(f"tree holds a {name}, which this modelcheck lacks. Upgrade modelcheck.")
+    values = json.loads(tree.attrs["fields"])
+    values |= {str(key): float(number) for key, number in tree.data_vars.items()}
+    values |= {key: _from_child(child) for key, child in tree.children.items()}
+    return _TYPES[name](**values)
+
+
+def _from_child(node: xr.DataTree) -> Any:
+    if "result_type" in node.attrs:
+        return _from_tree(node)
+    if "keys" not in node.attrs:
+        return from_node(node)
+    items = [_from_tree(node.children[f"item_{i}"]) for i in range(len(node.children))]
+    keys = json.loads(node.attrs["keys"])
+    return items if keys is None else dict(zip(keys, items, strict=True))
