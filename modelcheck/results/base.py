@@ -68,7 +68,7 @@ class Result:
 
 
 def from_datatree(tree: xr.DataTree) -> Result:
-    """Rebuild a result from ``result.to_datatree()``, or from a fit with a ``model_check`` group."""
+    """Rebuild a result from ``result.to_datatree()``, or a fit with a ``model_check`` group."""
     if not isinstance(tree, xr.DataTree):
         raise TypeError(
             f"tree must be a DataTree, not {type(tree).__name__}. "

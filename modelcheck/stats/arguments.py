@@ -40,7 +40,8 @@ def require_finite(name: str, values: Array, remedy: str = "Drop or fill those v
         first = tuple(int(i) for i in np.argwhere(np.atleast_1d(bad))[0])
         where = first[0] if len(first) == 1 else first
         raise ValueError(
-            f"{name} has {bad.sum()} NaN or infinite value(s), the first at position {where}. {remedy}"
+            f"{name} has {bad.sum()} NaN or infinite value(s), the first at position {where}. "
+            f"{remedy}"
         )
 
 

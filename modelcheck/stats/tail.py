@@ -39,7 +39,7 @@ def tail_probability(
     alternative
         ``"two-sided"`` doubles the smaller tail.
     enumerated
-        ``null`` lists every case, the observed one included: nothing is added and there is no error.
+        ``null`` lists every case, the observed one included, so nothing is added.
     tolerance
         Absolute rounding error of the statistic, where that exceeds what its own size implies.
     """
