@@ -4,13 +4,14 @@ Points are arrays of shape ``(..., n, d)``. Leading axes are batches, and broadc
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from modelcheck.stats.arguments import Array
+from modelcheck.stats.arguments import Array, one_of, require_finite
 
 
 class Kernel(ABC):
@@ -36,6 +37,14 @@ class Kernel(ABC):
         """Return the matrix ``(..., n, m)``. ``bandwidth`` is one number or one for each column."""
         return self.profile(squared_distances(a / bandwidth, b / bandwidth))
 
+    def matrices(
+        self, a: Array, b: Array, bandwidths: Array, dtype: DTypeLike = float
+    ) -> Iterator[Array]:
+        """Yield the matrix at each bandwidth, from distances found once in double precision."""
+        squared = squared_distances(a, b, dtype)
+        for bandwidth in bandwidths:
+            yield self.profile(squared * float(bandwidth) ** -2)
+
 
 @dataclass(frozen=True)
 class Gaussian(Kernel):
@@ -44,9 +53,7 @@ class Gaussian(Kernel):
     name: ClassVar[str] = "gaussian"
 
     def profile(self, squared: Array) -> Array:
-        # The floor keeps single precision clear of subnormal numbers, which are very slow.
-        exponent = np.maximum(-0.5 * squared, _log_floor(squared))
-        return np.exp(exponent, out=exponent)
+        return _floored_exp(-0.5 * squared)
 
     def derivatives(self, squared: Array) -> tuple[Array, Array, Array]:
         value = self.profile(squared)
@@ -60,8 +67,7 @@ class Laplace(Kernel):
     name: ClassVar[str] = "laplace"
 
     def profile(self, squared: Array) -> Array:
-        exponent = np.maximum(-np.sqrt(squared), _log_floor(squared))
-        return np.exp(exponent, out=exponent)
+        return _floored_exp(-np.sqrt(squared))
 
 
 @dataclass(frozen=True)
@@ -80,17 +86,58 @@ class InverseMultiquadric(Kernel):
         return value, slope, -1.5 * slope * inverse
 
 
+@dataclass(frozen=True)
+class FunctionKernel(Kernel):
+    """A user's ``function(a, b)``, which maps (n, d) and (m, d) arrays to an (n, m) matrix."""
+
+    function: Callable[[Array, Array], ArrayLike]
+
+    def profile(self, squared: Array) -> Array:
+        raise TypeError(
+            "kernel is a plain function, but a Stein test needs a radial kernel. Use 'imq', "
+            "'gaussian' or a subclass of modelcheck.stats.kernels.Kernel."
+        )
+
+    def derivatives(self, squared: Array) -> tuple[Array, Array, Array]:
+        return super().derivatives(self.profile(squared))
+
+    def __call__(self, a: Array, b: Array, bandwidth: ArrayLike = 1.0) -> Array:
+        matrix = np.array(self.function(a / bandwidth, b / bandwidth), dtype=float)
+        if matrix.shape != (len(a), len(b)):
+            raise ValueError(
+                f"kernel returned shape {matrix.shape} for {len(a)} and {len(b)} rows. "
+                "Return one value for each pair of rows."
+            )
+        require_finite("kernel's matrix", matrix, "Use a kernel that is defined for every pair.")
+        return matrix
+
+    def matrices(
+        self, a: Array, b: Array, bandwidths: Array, dtype: DTypeLike = float
+    ) -> Iterator[Array]:
+        return (self(a, b, bandwidth).astype(dtype, copy=False) for bandwidth in bandwidths)
+
+
 KERNELS: dict[str, Kernel] = {k.name: k for k in (Gaussian(), Laplace(), InverseMultiquadric())}
 
 
-def squared_distances(a: Array, b: Array) -> Array:
+def resolve_kernel(kernel: Any) -> Kernel:
+    """Return the kernel that a name, a `Kernel` or a function of two arrays stands for."""
+    if isinstance(kernel, Kernel):
+        return kernel
+    if callable(kernel) and not isinstance(kernel, type):
+        return FunctionKernel(kernel)
+    return KERNELS[one_of("kernel", kernel, KERNELS)]
+
+
+def squared_distances(a: Array, b: Array, dtype: DTypeLike | None = None) -> Array:
     """Return ``|a_i - b_j|²`` with shape ``(..., n, m)``. Centre distant points first."""
     if a.shape[-1] == 1:
-        return np.square(a - b.mT)
+        return np.square(np.asarray(a - b.mT, dtype=dtype))
     left = np.concatenate([-2 * a, _squared_norms(a), np.ones_like(a[..., :1])], axis=-1)
     right = np.concatenate([b, np.ones_like(b[..., :1]), _squared_norms(b)], axis=-1)
-    squared = left @ right.mT
-    return np.maximum(squared, 0, out=squared)
+    squared = np.asarray(left @ right.mT, dtype=dtype)
+    # Rounding can leave a zero distance slightly negative.
+    return np.abs(squared, out=squared)
 
 
 def kernel_root(
@@ -118,5 +165,10 @@ def _squared_norms(points: Array) -> Array:
     return np.einsum("...i,...i->...", points, points)[..., None]
 
 
-def _log_floor(values: Array) -> float:
-    return -40.0 if values.dtype == np.float32 else -600.0
+def _floored_exp(exponent: Array) -> Array:
+    # The floor keeps later products clear of subnormal numbers, which are very slow.
+    exponent = np.asarray(exponent)
+    floor = -40.0 if exponent.dtype == np.float32 else -300.0
+    if exponent.min(initial=0.0) < floor:
+        np.maximum(exponent, floor, out=exponent)
+    return np.exp(exponent, out=exponent)

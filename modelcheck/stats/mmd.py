@@ -1,0 +1,159 @@
+"""The squared maximum mean discrepancy of two samples, under permutations of their rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from modelcheck.stats.arguments import Array
+from modelcheck.stats.features import KernelRows, group_sums, whitener
+from modelcheck.stats.permutations import random_membership
+from modelcheck.stats.quadratic_forms import (
+    Resampled,
+    Work,
+    quadratic_forms,
+    tie_tolerance,
+    weight_blocks,
+)
+
+BINS_A_SIDE = 96
+MOST_BINS_A_SIDE = 1024
+
+
+@dataclass(frozen=True)
+class Split:
+    """Groups of pooled rows, and which sample each group is in.
+
+    ``order`` sorts the rows by group, and ``groups`` numbers the sorted rows (None if each is on
+    its own). The first ``n_free`` groups are equally large and trade places; any others stay put.
+    """
+
+    m: int
+    n: int
+    order: Array
+    groups: Array | None
+    in_x: Array
+    n_free: int
+
+    def weights(self, in_x: Array, dtype: DTypeLike = np.float32) -> Array:
+        """Return ``m n`` times the weights 1/m and -1/n: whole numbers, so that none is rounded."""
+        weights = in_x.astype(dtype)
+        weights *= self.m + self.n
+        weights -= self.m
+        return weights
+
+    def draw(self, rng: np.random.Generator, size: int, dtype: DTypeLike = np.float32) -> Array:
+        """Return the weights of ``size`` random permutations."""
+        first = int(self.in_x[: self.n_free].sum())
+        free = random_membership(rng, size, first, self.n_free - first)
+        fixed = np.tile(self.in_x[self.n_free :], (size, 1))
+        return self.weights(np.hstack([free, fixed]), dtype)
+
+
+def split_rows(m: int, n: int, rng: np.random.Generator) -> Split:
+    """Let every row move on its own. Shuffling gives the observed split no special rounding."""
+    order = rng.permutation(m + n)
+    return Split(m, n, order, None, order < m, m + n)
+
+
+def split_bins(m: int, n: int, rng: np.random.Generator) -> Split:
+    """Deal each sample into equal random bins. Rows left over count, but never move."""
+    size = max(1, min(m, n) // BINS_A_SIDE)
+    bins_x, bins_y = (min(rows // size, MOST_BINS_A_SIDE) for rows in (m, n))
+    x, y = rng.permutation(m), m + rng.permutation(n)
+    order = np.concatenate(
+        [x[: bins_x * size], y[: bins_y * size], x[bins_x * size :], y[bins_y * size :]]
+    )
+    sizes = np.array([size] * (bins_x + bins_y) + [m - bins_x * size, n - bins_y * size])
+    in_x = np.array([True] * bins_x + [False] * bins_y + [True, False])[sizes > 0]
+    groups = np.repeat(np.arange(len(in_x)), sizes[sizes > 0])
+    return Split(m, n, order, groups, in_x, bins_x + bins_y)
+
+
+def exact_mmd(
+    rows: KernelRows,
+    split: Split,
+    bandwidths: Array,
+    *,
+    unbiased: bool,
+    n_resamples: int,
+    dtype: DTypeLike,
+    work: Work,
+) -> tuple[Resampled, Array]:
+    """Return MMD² from every pair of rows, and the witness at each row for each bandwidth."""
+    m, n, total = split.m, split.n, split.m + split.n
+    observed = split.weights(split.in_x, dtype)
+    estimates, witnesses = [], []
+    for weights in weight_blocks(
+        observed, lambda rng, size: split.draw(rng, size, dtype), n_resamples, work
+    ):
+        forms = quadratic_forms(
+            lambda i, j: rows.take(i).bumps(rows.points[j], bandwidths, dtype),
+            len(bandwidths),
+            weights,
+            work,
+        )
+        # A row is in x to the extent (w + m) / total, which gives the sums within each sample.
+        whole, trace = forms.row_sums.sum(axis=1), forms.diagonal.sum(axis=1)
+        linear = _weighted(weights, forms.row_sums)
+        pairs = forms.values.T
+        within_x = (pairs + 2 * m * linear + m * m * whole) / total**2
+        within_y = (pairs - 2 * n * linear + n * n * whole) / total**2
+        trace_x = (_weighted(weights, forms.diagonal) + m * trace) / total
+        apart = pairs / (m * n) ** 2
+        biased = apart + trace_x / m**2 + (trace - trace_x) / n**2
+        fair = np.full_like(biased, np.nan)
+        if min(m, n) > 1:
+            fair = apart + within_x / (m * m * (m - 1)) + within_y / (n * n * (n - 1))
+        estimates.append(np.stack([biased, fair]))
+        if not witnesses:
+            witnesses.append((forms.product + forms.diagonal * observed) / (m * n))
+    biased, fair = np.concatenate(estimates, axis=1)
+    statistics = fair if unbiased else biased
+    tolerance = tie_tolerance(statistics, forms.rounding / (m * n) ** 2)
+    return Resampled(statistics, tolerance, biased[0], fair[0]), witnesses[0]
+
+
+def approximate_mmd(
+    rows: KernelRows,
+    split: Split,
+    landmarks: Array,
+    bandwidths: Array,
+    *,
+    unbiased: bool,
+    n_resamples: int,
+    dtype: DTypeLike,
+    work: Work,
+) -> tuple[Resampled, Array]:
+    """Return MMD² between mean Nyström features, and each bin's kernel sums at the landmarks."""
+    assert split.groups is not None
+    m, n, sizes = split.m, split.n, np.bincount(split.groups)
+    sums = group_sums(rows, split.groups, landmarks, bandwidths, dtype, work)
+    centred = sums - sums.sum(axis=1, keepdims=True) * (sizes / (m + n))[:, None]
+    whiteners = np.stack([whitener(rows.kernel, landmarks, h) for h in bandwidths])
+    features = centred @ whiteners
+    observed = split.weights(split.in_x, float)
+    biased = np.square(observed @ features).sum(axis=1) / (m * n) ** 2
+
+    # The bias is the variance of the two mean vectors, which the spread between bins estimates.
+    bias = np.zeros(len(bandwidths))
+    for side, count in ((True, m), (False, n)):
+        bins = features[:, : split.n_free][:, split.in_x[: split.n_free] == side]
+        bias += bins.var(axis=1, ddof=1).sum(axis=1) / (sizes[0] * count) if count > 1 else np.nan
+
+    rounded, blocks = (features / (m * n)).astype(dtype), []
+    for weights in weight_blocks(
+        observed, lambda rng, size: split.draw(rng, size, dtype), n_resamples, work
+    ):
+        means = (weights @ part for part in rounded)
+        blocks.append(np.stack([np.vecdot(mean, mean) for mean in means], axis=1))
+    statistics = np.concatenate(blocks) + (-bias if unbiased else np.zeros_like(bias))
+    noise = (np.finfo(dtype).eps * np.abs(sums).max(axis=(1, 2)) / min(m, n)) ** 2
+    tolerance = tie_tolerance(statistics, noise * len(sizes) * len(landmarks), 1e-4)
+    return Resampled(statistics, tolerance, biased, biased - bias), sums
+
+
+def _weighted(weights: Array, values: Array) -> Array:
+    """Return ``weights @ values.T`` for weights that sum to zero, in their own precision."""
+    centred = values - values.mean(axis=1, keepdims=True)
+    return (weights @ centred.T.astype(weights.dtype)).astype(float)
