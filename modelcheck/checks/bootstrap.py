@@ -16,6 +16,7 @@ from modelcheck.checks.resampling_input import (
     read_labels,
     read_samples,
     require_paired,
+    require_same_columns,
     warn_all,
 )
 from modelcheck.results.bootstrap import BootstrapResult
@@ -196,11 +197,8 @@ def _lengths(
         if paired is not None and not paired:
             raise ValueError('paired=False would destroy a "correlation". Leave paired out.')
         paired = True
-    if measure.key is not None and len({x.shape[:-1] for x in samples}) > 1:
-        raise ValueError(
-            f"data holds observations of shapes {[x.shape[:-1] for x in samples]}, which "
-            f"{measure.key!r} cannot compare. Give both samples the same columns."
-        )
+    if measure.key is not None:
+        require_same_columns(data, samples)
     if paired:
         require_paired(data, samples)
     return [x.shape[-1] for x in (samples[:1] if paired else samples)]
@@ -328,7 +326,8 @@ def _error_of_means(paired: bool, x: Array, y: Array | None = None) -> Array:
 
 def _labeller(sample: Any, measure: SampleStatistic) -> Callable[[Array], Any]:
     """Return a function that restores the statistic's shape, with the labels of the columns."""
-    shape, coords = measure.shape, {}
+    shape = measure.shape
+    coords: Any = None
     dims = ["component"] if len(shape) == 1 else [f"component_{i}" for i in range(len(shape))]
     # Only a named statistic is known to give one value for each column, in order.
     if shape and measure.key is not None:
@@ -336,13 +335,13 @@ def _labeller(sample: Any, measure: SampleStatistic) -> Callable[[Array], Any]:
             coords = {"component": [str(name) for name in sample.axes[(measure.axis + 1) % 2]]}
         elif isinstance(sample, xr.DataArray):
             kept = sample.isel({sample.dims[measure.axis]: 0}, drop=True)
-            dims, coords = [str(dim) for dim in kept.dims], dict(kept.coords)
+            dims, coords = [str(dim) for dim in kept.dims], kept.coords
 
     def label(values: Array) -> Any:
         extra = ["resample"] * (values.ndim - 1)
         values = values.reshape(shape + values.shape[1:])
         if values.ndim == 0:
             return float(values)
-        return xr.DataArray(values, dims=dims + extra, coords=coords or None)
+        return xr.DataArray(values, dims=dims + extra, coords=coords)
 
     return label

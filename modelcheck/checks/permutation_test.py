@@ -13,6 +13,7 @@ from modelcheck.checks.resampling_input import (
     read_labels,
     read_samples,
     require_paired,
+    require_same_columns,
 )
 from modelcheck.results.pvalue import PValueResult
 from modelcheck.stats.arguments import MAX_RESAMPLES, Array, count, one_of
@@ -166,18 +167,8 @@ def _read_type(
         )
     if kind != "independent":
         require_paired(data, samples)
-    shapes = [x.shape[:-1] for x in samples]
-    if kind != "pairings" and len(set(shapes)) > 1:
-        raise ValueError(
-            f"data holds observations of shapes {shapes}, which cannot change places. "
-            "Give every sample the same columns."
-        )
-    columns = [tuple(x.columns) for x in data if hasattr(x, "columns")]
-    if kind != "pairings" and len(set(columns)) > len(set(map(frozenset, columns))):
-        raise ValueError(
-            f"data holds tables with the same columns in different orders, {columns}. "
-            "Put them in one order."
-        )
+    if kind != "pairings":
+        require_same_columns(data, samples)
     return kind
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from modelcheck.stats.arguments import Array, count, finite_floats
 
@@ -51,6 +52,22 @@ def require_paired(data: Sequence[Any], samples: list[Array]) -> None:
         )
     for i, other in enumerate(data[1:], 1):
         require_same_order(f"data[{i}]", other, data[0])
+
+
+def require_same_columns(data: Sequence[Any], samples: list[Array]) -> None:
+    """Raise unless an observation of one sample could stand in for one of another."""
+    shapes = [x.shape[:-1] for x in samples]
+    if len(set(shapes)) > 1:
+        raise ValueError(
+            f"data holds observations of shapes {shapes}, which cannot be compared. "
+            "Give every sample the same columns."
+        )
+    columns = [tuple(x.columns) for x in data if isinstance(x, pd.DataFrame)]
+    if len(set(columns)) > len(set(map(frozenset, columns))):
+        raise ValueError(
+            f"data holds tables with the same columns in different orders, {columns}. "
+            "Put them in one order."
+        )
 
 
 def read_labels(name: str, labels: Any, data: Sequence[Any], lengths: list[int]) -> Array | None:
@@ -111,10 +128,17 @@ def warn_all(messages: Sequence[str]) -> None:
 
 def require_same_order(name: str, values: Any, sample: Any) -> None:
     """Raise if pandas row labels show that matching rows by position would be a mistake."""
-    if all(isinstance(item, pd.Series | pd.DataFrame) for item in (values, sample)):
-        own, other = values.index, sample.index
-        if len(own) == len(other) and not own.equals(other) and own.isin(other).all():
-            raise ValueError(
-                f"{name} has the same row labels as the data, in another order. Align them with "
-                "reindex, or pass arrays to match rows by position."
-            )
+    own, other = _row_labels(values), _row_labels(sample)
+    if own is None or other is None:
+        return
+    if len(own) == len(other) and not own.equals(other) and own.isin(other).all():
+        raise ValueError(
+            f"{name} has the same row labels as the data, in another order. Align them with "
+            "reindex, or pass arrays to match rows by position."
+        )
+
+
+def _row_labels(values: Any) -> pd.Index | None:
+    if isinstance(values, xr.DataArray) and values.ndim == 1:
+        return values.indexes.get(values.dims[0])
+    return values.index if isinstance(values, pd.Series | pd.DataFrame) else None

@@ -20,7 +20,10 @@ from modelcheck.stats.bootstrap_influence import (
 from modelcheck.stats.resampling_statistics import blocks, require_defined
 
 # With fewer degrees of freedom than this, even widened intervals cover too seldom.
-LITTLE_FREEDOM = 7
+LITTLE_FREEDOM = 6.5
+# Resamples of few units have no tails beyond this normal score, so wider intervals are stretched.
+FARTHEST_SCORE = 2.3
+SIDES = np.array([-1.0, 1.0])
 
 
 @dataclass(frozen=True)
@@ -66,49 +69,52 @@ def run_bootstrap(
     values, errors = _draw(resampler, request, run)
     require_defined(values, "the resamples")
 
-    level = (1 + request.ci_prob) / 2 if request.alternative == "two-sided" else request.ci_prob
     factor = serial = np.ones(len(estimate))
-    reach = pivot_reach = factor * ndtri(level)
-    doubts = []
+    level = (1 + request.ci_prob) / 2 if request.alternative == "two-sided" else request.ci_prob
+    reach, doubts = factor * ndtri(level), []
     if widen:
         factor, serial, freedom = widening(influences, resampler)
-        reach = np.sqrt(factor) * stdtrit(freedom, level)
+        if method != "studentized":
+            reach = np.sqrt(factor) * stdtrit(freedom, level)
         notes.append(
             f"The variance of the resamples is scaled by {factor.max():.3g}, with "
-            f"{freedom.min():.0f} degrees of freedom, for what this design hides from them."
+            f"{freedom.min():.0f} degree(s) of freedom, for what this design hides from them."
         )
-        if freedom.min() < LITTLE_FREEDOM - 0.5:
+        if freedom.min() < LITTLE_FREEDOM:
             doubts.append(
                 "The spread is estimated from very few independent units, so the interval may "
                 "cover less often than stated."
             )
-
-    spread, sides = values.std(axis=1, ddof=1), np.array([-1.0, 1.0])
     if method == "studentized":
         own_error = _own_error(resampler, request.seed) * np.sqrt(serial)
         require_defined(np.hstack([own_error[:, None], errors]), "standard_error")
-    skew = acceleration(influences) if method == "bca" else estimate
-    found = []
+    skew = acceleration(influences) if method == "bca" else np.zeros(len(estimate))
+
+    spread, found = values.std(axis=1, ddof=1), []
+    farthest = max(FARTHEST_SCORE, ndtri(level))
     for i, (centre, ordered) in enumerate(zip(estimate, np.sort(values), strict=True)):
-        z = sides * reach[i]
+        z = SIDES * min(reach[i], farthest)
         if ordered[-1] - ordered[0] <= intervals.rounding(centre, 0.0):
             spread[i] = 0.0
             reason = "every resample gives the same value, so the data show no uncertainty"
-            found.append(intervals.Interval(np.array([centre, centre]), "point", reason))
+            interval = intervals.Interval(np.array([centre, centre]), "point", reason)
         elif method == "bca":
-            found.append(intervals.bca(centre, ordered, z, skew[i]))
+            interval = intervals.bca(centre, ordered, z, skew[i])
         elif method == "basic":
-            found.append(intervals.basic(centre, ordered, z, scale))
+            interval = intervals.basic(centre, ordered, z, scale)
         elif method == "studentized":
-            z = sides * pivot_reach[i]
-            found.append(intervals.studentized(centre, own_error[i], values[i], errors[i], z))
+            interval = intervals.studentized(centre, own_error[i], values[i], errors[i], z)
         else:
-            found.append(replace(intervals.percentile(ordered, z), method=method))
+            interval = replace(intervals.percentile(ordered, z), method=method)
+        if reach[i] > farthest:
+            stretched = centre + (interval.limits - centre) * reach[i] / farthest
+            interval = replace(interval, limits=stretched)
+        found.append(interval)
 
     limits = np.array([interval.limits for interval in found])
     if request.alternative != "two-sided":
         open_side = int(request.alternative == "greater")
-        limits[:, open_side] = sides[open_side] * np.inf
+        limits[:, open_side] = SIDES[open_side] * np.inf
     return Summary(
         distribution=values,
         standard_error=spread * np.sqrt(factor) * scale,
@@ -125,7 +131,13 @@ def _influences(
 ) -> tuple[Resampler, list[Influence], list[str]]:
     if not request.block_lengths:
         rng, every = stream(request.seed, 1), range(len(resampler.schemes))
-        return resampler, [unit_influence(resampler, i, estimate, rng) for i in every], []
+        found = [unit_influence(resampler, i, estimate, rng) for i in every]
+        skipped = request.method == "bca" and not all(part.values.size for part in found)
+        return (
+            resampler,
+            found,
+            ["With so many strata, BCa's acceleration is taken as 0."] * skipped,
+        )
     fitted = [
         series_influence(resampler, i, estimate, length)
         for i, length in enumerate(request.block_lengths)

@@ -50,7 +50,7 @@ class Resampler:
     def at_units(self, chosen: list[Array], statistic: SampleStatistic) -> Array:
         """Evaluate on a choice of units for each scheme."""
         if self.linear and statistic is self.statistic:
-            terms, centre = self._terms
+            terms, centre = self.terms
             means = (s.means(*pair) for s, *pair in zip(self.schemes, terms, chosen, strict=True))
             return sum(means, centre)
         return np.hstack([self.at_rows([*r], statistic) for r in row_batches(self.schemes, chosen)])
@@ -59,7 +59,7 @@ class Resampler:
         """Return the statistic of ``size`` resamples."""
         long_and_plain = all(s.plain and s.size >= 512 for s in self.schemes)
         if self.linear and long_and_plain and not self.statistic.shape:
-            terms, centre = self._terms
+            terms, centre = self.terms
             pairs = zip(self.schemes, terms, strict=True)
             return sum((resampled_sums(rng, x[0], size, s.size) / s.size for s, x in pairs), centre)
         choices = ([s.draw(rng, b) for s in self.schemes] for b in chunks(size, self.width))
@@ -99,10 +99,11 @@ class Resampler:
         return np.concatenate(parts, axis=-1).std(axis=-1, ddof=1)
 
     @cached_property
-    def _terms(self) -> tuple[list[Array], Array]:
-        """Write the statistic as a constant plus the mean of a centred term for each scheme."""
+    def terms(self) -> tuple[list[Array], Array]:
+        """Write the statistic as a constant plus the mean of a shifted term for each scheme."""
         terms = [sign * x for sign, x in zip((1, -1), self.samples, strict=False)]
         terms = [sum(terms[1:], terms[0])] if len(self.schemes) == 1 else terms
         terms = [x.reshape(-1, x.shape[-1]) for x in terms]
-        centres = [x.mean(axis=-1, keepdims=True) for x in terms]
+        # Shifting by the nearest end of the range keeps digits, and keeps whole numbers whole.
+        centres = [np.clip(0.0, x.min(axis=1), x.max(axis=1))[:, None] for x in terms]
         return [x - c for x, c in zip(terms, centres, strict=True)], sum(centres[1:], centres[0])

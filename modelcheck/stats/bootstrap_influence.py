@@ -14,7 +14,7 @@ from modelcheck.stats.resampling_units import Units, ranks_within
 # Beyond this many units, they are left out in groups, so that the cost stays linear in n.
 GROUPS = 256
 SERIES_GROUPS = 512
-# With more strata than this, neighbours share groups; skew matters little by then.
+# Each stratum needs its own deletions. With more than this, skew matters too little for that.
 MOST_STRATA = 512
 
 
@@ -44,7 +44,7 @@ def unit_influence(
     freedom = np.tile(freedom, (len(estimate), 1))
     if len(counts) > MOST_STRATA:
         nothing = np.zeros((len(estimate), 1))
-        return Influence(nothing, nothing * counts, few_units, nothing + 1, freedom)
+        return Influence(nothing[:, :0], nothing * counts, few_units, nothing + 1, freedom)
     n_groups = np.minimum(counts, np.maximum(8, GROUPS * counts // units.count))
     firsts, groups = np.cumsum(n_groups) - n_groups, np.arange(units.count)
     if units.stratified or units.count > GROUPS:
@@ -80,12 +80,14 @@ def series_influence(
     freedom = 1.5 * (n / max(length, needed) - 1)
     freedom *= np.array([[min(1, kept_share(row, needed / step)) ** 2] for row in correlations])
     variances = np.sum(values**2, axis=1, keepdims=True)
-    return Influence(values, variances, few_units, 1 / kept, freedom), scheme
+    return Influence(values, variances, few_units, 1 / kept, np.maximum(freedom, 1.0)), scheme
 
 
 def acceleration(influences: list[Influence]) -> Array:
     """Return BCa's a = Σu³ / (6 (Σu²)^1.5), and NaN where no deletion moves the statistic."""
     values = np.hstack([influence.values for influence in influences])
+    if not values.size:
+        return np.zeros(len(values))
     with np.errstate(invalid="ignore"):
         values = values / np.abs(values).max(axis=1, keepdims=True)
     squares = values * values
@@ -116,6 +118,9 @@ def _shortfall(units: Units) -> tuple[Array, Array]:
 
 def _jackknife(resampler: Resampler, which: int, groups: Array, estimate: Array) -> Array:
     """Leave out each group of rows; for a mean the result is its sum of (x - mean) / n."""
+    if resampler.linear:
+        term = resampler.terms[0][which]
+        return np.array([np.bincount(groups, x - x.mean()) for x in term]) / len(groups)
     sizes = np.bincount(groups)
     values = np.empty((len(estimate), len(sizes)))
     rows: list[Array | None] = [None] * len(resampler.schemes)

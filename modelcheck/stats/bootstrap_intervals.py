@@ -60,7 +60,7 @@ def bca(estimate: float, ordered: Array, z: Array, acceleration: float) -> Inter
             return _instead(percentile(ordered, z), reason)
         # Near its bound of 1/6, a says that a row or two set the estimate, as for a minimum. The
         # truth then lies beyond every resample, where only a reflected interval can reach.
-        if abs(acceleration) > 0.06:
+        if abs(acceleration) > 0.09:
             reason += (
                 ", which rests on extreme observations; the ordinary bootstrap is unreliable for "
                 "such a statistic, so consider resample_size"

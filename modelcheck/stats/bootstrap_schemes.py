@@ -105,7 +105,8 @@ def resampled_sums(rng: np.random.Generator, values: Array, size: int, draws: in
     """Return ``size`` sums, each of ``draws`` values taken with replacement.
 
     The values are cut into pieces whose lengths are powers of two, and a multinomial count of the
-    draws falls in each. Within a piece, masked random bits are exactly uniform indices.
+    draws falls in each. Within a piece, masked random bits are exactly uniform indices. ``rng``
+    must yield 64 bits at a time, as the streams of `modelcheck.stats.blocks` do.
     """
     n = len(values)
     lengths = [PIECE] * (n // PIECE) + [2**k for k in range(15) if n >> k & 1]
@@ -113,9 +114,10 @@ def resampled_sums(rng: np.random.Generator, values: Array, size: int, draws: in
     sums = np.zeros(size)
     for piece, hits in zip(np.split(values, np.cumsum(lengths)[:-1]), counts, strict=True):
         hit = np.flatnonzero(hits)
-        for part in slices(len(hit), max(1, CHUNK_VALUES // 2 // max(1, hits.max()))):
+        for part in slices(len(hit), max(1, CHUNK_VALUES // max(1, hits.max()))):
             taken = hits[hit[part]]
-            ends = np.cumsum(taken)
-            rows = random_bytes(rng, 2 * ends[-1]).view(np.uint16) & np.uint16(len(piece) - 1)
+            ends = taken.cumsum()
+            rows = rng.bit_generator.random_raw(ends[-1] // 4 + 1).view(np.uint16)[: ends[-1]]
+            rows &= len(piece) - 1
             sums[hit[part]] += np.add.reduceat(gather(piece, rows.astype(np.intp)), ends - taken)
     return sums

@@ -21,15 +21,17 @@ def autocorrelations(series: Array) -> Array:
         return impulse
     z /= np.abs(z).max()
     sample = np.array([z[lag:] @ z[: n - lag] for lag in range(most + 1)]) / (z @ z)
-    fits = [np.empty(0)] + [
-        solve_toeplitz(sample[:p], sample[1 : p + 1]) for p in range(1, most + 1)
-    ]
-    best = min(fits, key=lambda a: n * np.log(1 - a @ sample[1 : len(a) + 1]) + 2 * len(a))
-    if not len(best):
+    fits = [solve_toeplitz(sample[:p], sample[1 : p + 1]) for p in range(1, most + 1)]
+    order = np.argmin([0, *(n * np.log(1 - a @ sample[1 : len(a) + 1]) + 2 * len(a) for a in fits)])
+    if not order:
         return impulse
+    # Centring took the variance of the mean out of every lag; put it back, and fit again.
+    a = fits[order - 1]
+    lost = min(1.0, (1 - a @ sample[1 : order + 1]) / (1 - a.sum()) ** 2 / n)
+    sample = (sample + lost) / (1 + lost)
+    recursion = np.r_[1.0, -solve_toeplitz(sample[:order], sample[1 : order + 1])]
     # The fit reproduces the sample's first lags, and its recursion continues them.
-    recursion = np.r_[1.0, -best]
-    return lfilter(np.convolve(recursion, sample[: len(best)])[: len(best)], recursion, impulse)
+    return lfilter(np.convolve(recursion, sample[:order])[:order], recursion, impulse)
 
 
 def kept_share(correlations: Array, length: float) -> float:

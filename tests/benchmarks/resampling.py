@@ -57,7 +57,7 @@ CASES = [
 ]
 
 
-def seconds(call, budget=0.3):
+def seconds(call, budget=0.8):
     """Return the best time over as many calls as fit in ``budget``, and at least one."""
     times = []
     while sum(times) < budget:
@@ -82,7 +82,9 @@ def compare(n):
     print(f"\nn = {n} in each sample, 9999 resamples; milliseconds (times as fast as SciPy)")
     for label, function, n_samples, statistic, name, options in CASES:
         data = (x, y)[:n_samples]
-        theirs = partial(getattr(stats, function), data, statistic, **options)
+        # Left to itself SciPy uses NumPy's legacy generator, which is much slower.
+        rng = np.random.default_rng(0)
+        theirs = partial(getattr(stats, function), data, statistic, rng=rng, **options)
         batch = best_batch(theirs, n)
         peer = seconds(partial(theirs, batch=batch))
         line = f"{label:26} SciPy {1e3 * peer:8.2f} at batch {batch!s:5}"

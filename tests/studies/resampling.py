@@ -11,7 +11,7 @@ from scipy import signal, stats
 
 import modelcheck as mc
 
-TRIALS = 1000
+TRIALS = 2000
 
 
 def series(rng, n, rho):
@@ -57,6 +57,7 @@ INTERVALS = {
     "median, normal, n = 101": (lambda r: ((r.normal(size=101),), {}), "median", 0, ALL[:2]),
     "correlation, n = 50": (_correlated, "correlation", 0.6, ALL[:2]),
     "mean, 20 strata of 2": (lambda r: _in_strata(r, 20, 2), "mean", 0, ALL[:3]),
+    "mean, 4 clusters of 5": (lambda r: _in_clusters(r, 4), "mean", 0, ALL[:3]),
     "mean, 10 clusters of 5": (lambda r: _in_clusters(r, 10), "mean", 0, ALL),
     "mean, 30 clusters of 1 to 15": (lambda r: _in_clusters(r, 30, uneven(r, 30)), "mean", 0, ALL),
     "mean, AR(0.5), n = 300": (lambda r: _in_blocks(r, 300, 0.5), "mean", 0, ALL),
@@ -184,7 +185,7 @@ def coverage():
 
 def alarms():
     for name, (draw, _) in TESTS.items():
-        line = f"{name:33} false alarms {np.mean(pvalues(name, 0, 2 * TRIALS) <= 0.05):.3f}"
+        line = f"{name:33} false alarms {np.mean(pvalues(name, 0, TRIALS) <= 0.05):.3f}"
         line += f" power {np.mean(pvalues(name, 1, 300) <= 0.05):.2f}"
         if _has_design(draw(np.random.default_rng(0), 0)[1]):
             line += f" | ignored {np.mean(pvalues(name, 0, 300, design=False) <= 0.05):.2f}"
