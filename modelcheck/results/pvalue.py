@@ -61,3 +61,23 @@ class PValueResult(Result):
                 *(f"Note: {note}" for note in self.notes),
             ]
         )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ModelPValueResult(PValueResult):
+    """A predictive p-value.
+
+    Attributes
+    ----------
+    variable
+        The variable that was checked.
+    point
+        For the plug-in kind: ``"posterior mode"``, ``"posterior median"``, ``"posterior draw"``
+        or ``"params"``.
+    by_construction
+        The fit reproduces the statistic whatever the data, so the p-value is 1.
+    """
+
+    variable: str
+    point: str | None = None
+    by_construction: bool = False

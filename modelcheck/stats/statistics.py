@@ -55,7 +55,10 @@ def gap_ratio(y: Array) -> Array:
 
 
 STATISTICS: dict[str, Statistic] = {
-    **{name: partial(getattr(np, name), axis=-1) for name in ["mean", "median", "std", "var", "min", "max"]},
+    **{
+        name: partial(getattr(np, name), axis=-1)
+        for name in ["mean", "median", "std", "var", "min", "max"]
+    },
     **{f.__name__: f for f in (iqr, mad, skewness, kurtosis, zeros, autocorrelation, gap_ratio)},
 }
 

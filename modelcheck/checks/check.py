@@ -1,0 +1,141 @@
+"""The main job: does the model fit, and where does it not?"""
+
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+from modelcheck.checks.diagnoses.examination import Examination, examine
+from modelcheck.checks.storing import require_extendable, stored_in
+from modelcheck.model.covariates import share_out
+from modelcheck.references.base import Request
+from modelcheck.references.engine import replicates_for, subjects_for
+from modelcheck.results.check import CheckResult
+from modelcheck.results.pvalue import weakest
+from modelcheck.stats.blocks import RandomSeed, resolve_seed, stream
+from modelcheck.stats.combine import sidak
+
+
+def check(
+    idata: Any,
+    *,
+    model: Any = None,
+    var_names: Any = None,
+    by: Any = None,
+    order: Any = None,
+    kind: str = "calibrated",
+    params: Any = None,
+    holdout: Any = None,
+    potentials: str = "auto",
+    alpha: float = 0.05,
+    n_replicates: int | None = None,
+    random_seed: RandomSeed = None,
+    progressbar: bool = True,
+    executor: Any = None,
+    extend_inferencedata: bool = False,
+) -> CheckResult:
+    """Test whether a model fits its data, and say where it does not.
+
+    Each observation becomes a normal score through its own predictive distribution. The scores'
+    distribution, their mean and spread along each covariate, their serial dependence and the pull
+    of the prior are ranked among replicated data sets, and the smallest p-value is calibrated on
+    the same replicates.
+
+    Parameters
+    ----------
+    idata
+        The fit: an InferenceData, or the path of a netCDF file or a zarr store. It may be None for
+        ``kind="prior"``, or with ``params``.
+    model
+        A PyMC or Bambi model. None means the enclosing ``with model:`` block, and failing that the
+        replicates stored in ``idata``.
+    var_names
+        The variables to check; by default every observed one. ``"~name"`` leaves one out. A free
+        variable is checked against its own prior given its parents.
+    by
+        Covariates besides those found in the model: a name in its data, a list of names, or a
+        mapping from a name to one value for each observation. ``[]`` turns all covariates off.
+    order
+        What serial dependence is tested along: a dimension, a covariate's name, a time for each
+        observation, True for the order of the rows, or False for nothing. By default a time-series
+        likelihood, a time dimension, or a covariate that rises from row to row.
+    kind
+        Where replicates come from: ``"calibrated"``, ``"posterior"``, ``"prior"``, ``"plugin"``,
+        ``"frequentist"`` or ``"holdout"``.
+    params
+        For the plug-in kind, a mapping from each free variable to its value on the constrained scale.
+        For the frequentist kind, a list of such mappings.
+    holdout
+        For the holdout kind, a mapping from ``pm.Data`` names, the response included, to new values.
+    potentials
+        ``"prior"`` declares that no ``pm.Potential`` changes the distribution of the checked data.
+    alpha
+        The level at which the verdict is worded. It changes no p-value.
+    n_replicates
+        The total over all anchors. By default 2000, falling to 500 from 500 to 2000 observations.
+    random_seed
+        An integer or a Generator. The result records a seed that repeats the run.
+    progressbar
+        Show progress in a terminal or a notebook.
+    executor
+        A ``concurrent.futures.Executor`` or a Dask ``Client``. It does not change the answer.
+    extend_inferencedata
+        Also put the result in ``idata``, as the group ``model_check``.
+
+    Examples
+    --------
+    >>> result = mc.check(idata, model=model, by={"site": site})  # doctest: +SKIP
+    >>> result.pvalue, result.summary()  # doctest: +SKIP
+    """
+    if not isinstance(alpha, Real) or not 0 < float(alpha) < 1:
+        raise ValueError(
+            f"alpha={alpha!r} is not a level. Use a number between 0 and 1, such as 0.05."
+        )
+    require_extendable(idata, extend_inferencedata)
+    seed = resolve_seed(random_seed)
+    subjects = subjects_for(
+        kind,
+        idata,
+        model,
+        var_names,
+        seed=seed,
+        params=params,
+        holdout=holdout,
+        potentials=potentials,
+    )
+    parts: list[Examination] = []
+    for i, (subject, own_by) in enumerate(zip(subjects, share_out(by, subjects), strict=True)):
+        own_seed, size = resolve_seed(stream(seed, i)), replicates_for(subject, n_replicates)
+        request = Request(subject, "scores", size, own_seed, params, executor, progressbar)
+        parts.append(examine(kind, request, own_by, order))
+    # Given the parameters, the variables are independent.
+    share = 1 / max(1, sum(bool(part.findings) for part in parts))
+    ranked = [
+        (replace(f, adjusted_pvalue=sidak(f.adjusted_pvalue, share)), part)
+        for part in parts
+        for f in part.findings
+    ]
+    ranked.sort(key=lambda entry: entry[0].adjusted_pvalue)
+    pvalue = ranked[0][0].adjusted_pvalue if ranked else 1.0
+    # A prior that ruins the fit is the cause of whatever else is found.
+    ranked.sort(
+        key=lambda entry: (
+            entry[0].diagnosis != "prior conflict" or entry[0].pvalue > 1.5 / entry[1].n_replicates
+        )
+    )
+    result = CheckResult(
+        pvalue=pvalue,
+        mcse=min(0.5, ranked[0][1].mcse / share) if ranked else 0.0,
+        kind=parts[0].kind,
+        calibration=weakest(*(part.calibration for part in parts)),
+        alpha=float(alpha),
+        variables=tuple(subject.outcome.name for subject in subjects),
+        n_observations=sum(subject.outcome.size for subject in subjects),
+        n_replicates=min(part.n_replicates for part in parts),
+        findings=tuple(finding for finding, _ in ranked),
+        by_construction=tuple(
+            dict.fromkeys(name for part in parts for name in part.by_construction)
+        ),
+        notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+        random_seed=seed,
+    )
+    return stored_in(idata, result, extend_inferencedata)

@@ -1,0 +1,1 @@
+"""What `check` looks at: short feature vectors summed over observations, and tests of them."""

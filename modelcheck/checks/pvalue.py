@@ -1,0 +1,242 @@
+"""The predictive p-value of one statistic."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from modelcheck.checks.conflict import prior_conflict
+from modelcheck.checks.storing import require_extendable, stored_in
+from modelcheck.model.subject import only
+from modelcheck.references.base import Request, Sample, Sets, replicates
+from modelcheck.references.engine import (
+    Run,
+    disagreement,
+    measured,
+    prepare,
+    replicates_for,
+    subjects_for,
+)
+from modelcheck.results.pvalue import ModelPValueResult
+from modelcheck.stats.arguments import Array, one_of
+from modelcheck.stats.blocks import RandomSeed, resolve_seed, stream
+from modelcheck.stats.projection import residuals, whitener
+from modelcheck.stats.statistics import named_statistic
+from modelcheck.stats.tail import ALTERNATIVES, tail_probability
+
+# A statistic is fitted by construction if the fit leaves less than this share of its variance.
+_ABSORBED = 0.02
+_CONFLICT_LEVEL = 0.005
+
+
+def pvalue(
+    idata: Any,
+    statistic: str | float | Callable[..., float],
+    *,
+    model: Any = None,
+    var_name: str | None = None,
+    kind: str = "calibrated",
+    alternative: str = "two-sided",
+    params: Any = None,
+    holdout: Any = None,
+    potentials: str = "auto",
+    n_replicates: int | None = None,
+    random_seed: RandomSeed = None,
+    progressbar: bool = True,
+    executor: Any = None,
+    extend_inferencedata: bool = False,
+) -> ModelPValueResult:
+    """Rank one statistic of the data among those of replicated data sets.
+
+    Parameters
+    ----------
+    idata, model, kind, params, holdout, potentials
+        As in `check`.
+    statistic
+        ``"mean"``, ``"median"``, ``"std"``, ``"var"``, ``"min"``, ``"max"``, ``"iqr"``, ``"mad"``,
+        ``"skewness"``, ``"kurtosis"``, ``"zeros"``, ``"autocorrelation"`` or ``"gap_ratio"``; a
+        number between 0 and 1 for a quantile; a function ``f(y)`` of one data set; or a function
+        ``f(y, params)``, where ``params`` maps each free variable's name to its value.
+    var_name
+        The variable to check, if the model has several.
+    alternative
+        ``"greater"`` is P(T(replicate) >= T(observed)), ``"less"`` the other tail, and
+        ``"two-sided"`` twice the smaller.
+    n_replicates, random_seed, progressbar, executor, extend_inferencedata
+        As in `check`, but with 4000 replicates for up to 500 observations.
+
+    Returns
+    -------
+    ModelPValueResult
+        For the calibrated kind, ``null_distribution`` holds the replicates' statistics after each
+        has been moved to the observed data's fitted parameters.
+
+    Examples
+    --------
+    >>> mc.pvalue(idata, "min", model=model, alternative="less").pvalue  # doctest: +SKIP
+    >>> mc.pvalue(idata, lambda y, params: abs(y - params["mu"]).max(), model=model)  # doctest: +SKIP
+    """
+    one_of("alternative", alternative, ALTERNATIVES)
+    measure, seed = _measure_for(statistic), resolve_seed(random_seed)
+    require_extendable(idata, extend_inferencedata)
+    options = {"seed": seed, "params": params, "holdout": holdout, "potentials": potentials}
+    subject = only(subjects_for(kind, idata, model, var_name, **options))
+    size = replicates_for(subject, n_replicates, most=4000)
+    request = Request(
+        subject,
+        "params" if measure.reads_params else "values",
+        size,
+        seed,
+        params,
+        executor,
+        progressbar,
+    )
+    outcome = measured(prepare(kind, request), request, measure)
+    values = np.array([sample.features["statistic"][:, 0] for sample in outcome.samples])
+    split = outcome.samples[0].n_observed
+    observed, null = values[:, :split], values[:, split:]
+    tail = outcome.tail(observed, null, alternative)
+    (calibration, notes), absorbed = outcome.calibration(), False
+    if outcome.reference.kind == "calibrated":
+        scale = _Compression.of(null)
+        adjusted = np.array(
+            [
+                s.beyond_fit(scale.apply(x)[:, None])[:, 0]
+                for s, x in zip(outcome.samples, values, strict=True)
+            ]
+        )
+        if not _is_absorbed(outcome, measure, scale, adjusted):
+            if outcome.samples[0].fit:
+                moved = scale.invert(scale.apply(observed) + adjusted[:, 1:] - adjusted[:, :1])
+                tail, null = outcome.tail(adjusted[:, :1], adjusted[:, 1:], alternative), moved
+            spread = np.maximum(adjusted[:, 1:].std(axis=1, keepdims=True), 1e-12)
+            calibration, notes = outcome.calibration(disagreement(adjusted[:, :1] / spread))
+        elif (conflict := prior_conflict(outcome)) and conflict.pvalue <= _CONFLICT_LEVEL:
+            calibration, notes = outcome.calibration(np.inf)
+            notes += (
+                f"The likelihood alone would fit this statistic, but the prior on {conflict.parameter} "
+                "holds it back, so it is ranked without a refit.",
+            )
+        else:
+            calibration, notes = outcome.calibration(np.inf)
+            tail, absorbed = tail_probability(0.0, np.zeros(1)), True
+            notes += ("The model fits this statistic by construction, so it cannot criticise it.",)
+    result = ModelPValueResult(
+        name=f"{measure.name} of {subject.outcome.name}",
+        variable=subject.outcome.name,
+        pvalue=tail.pvalue,
+        mcse=tail.mcse,
+        **_labelled(observed, null),
+        kind=outcome.reference.kind,
+        calibration=calibration,
+        alternative=alternative,
+        notes=notes,
+        random_seed=seed,
+        point=outcome.reference.point,
+        by_construction=absorbed,
+    )
+    return stored_in(idata, result, extend_inferencedata)
+
+
+@dataclass(frozen=True)
+class _Statistic:
+    name: str
+    function: Callable[..., Any]
+    vectorised: bool = False
+    reads_params: bool = False
+
+    def __call__(self, sets: Sets) -> dict[str, Array]:
+        data = sets.outcome.as_data(sets.values)
+        if self.vectorised:
+            return {"statistic": self.function(data.reshape(len(data), -1)).astype(float)[:, None]}
+        # The function gets copies, since it may well sort its arguments in place.
+        found = []
+        for i, y in enumerate(data.copy()):
+            point = (
+                {n: x[i % len(x)].copy() for n, x in sets.params.items()}
+                if self.reads_params
+                else None
+            )
+            value = self.function(y, point) if self.reads_params else self.function(y)
+            if value is None or np.size(value) != 1:
+                raise ValueError(
+                    f"statistic returned {'None' if value is None else f'shape {np.shape(value)}'}. "
+                    "It must return one number for a data set."
+                )
+            found.append(np.ravel(value)[0])
+        return {"statistic": np.array(found, dtype=float)[:, None]}
+
+
+def _measure_for(statistic: Any) -> _Statistic:
+    if not callable(statistic):
+        return _Statistic(*named_statistic(statistic), vectorised=True)
+    try:
+        arguments = list(inspect.signature(statistic).parameters.values())
+    except ValueError:  # Built-in functions such as max have no signature.
+        arguments = []
+    positional = [a for a in arguments if a.kind in (a.POSITIONAL_ONLY, a.POSITIONAL_OR_KEYWORD)]
+    required = [a for a in positional if a.default is a.empty or a.name == "params"]
+    if len(required) > 2:
+        raise TypeError(
+            f"statistic takes {len(required)} arguments. Write it as f(y) or f(y, params)."
+        )
+    name = getattr(statistic, "__name__", "<lambda>").replace("<lambda>", "statistic")
+    return _Statistic(name, statistic, reads_params=len(required) == 2)
+
+
+@dataclass(frozen=True)
+class _Compression:
+    """A scale that is linear for the bulk and logarithmic beyond, so no tail rules a regression."""
+
+    centre: float
+    width: float
+
+    @classmethod
+    def of(cls, null: Array) -> "_Compression":
+        finite = null[np.isfinite(null)]
+        low, centre, high = np.quantile(finite, [0.02, 0.5, 0.98]) if finite.size else (0, 0, 0)
+        return cls(centre, 2 * (high - low) or max(abs(centre), 1.0))
+
+    def apply(self, values: Array) -> Array:
+        return np.arcsinh(np.clip((values - self.centre) / self.width, -1e6, 1e6))
+
+    def invert(self, values: Array) -> Array:
+        return self.centre + self.width * np.sinh(values)
+
+
+def _is_absorbed(outcome: Run, measure: _Statistic, scale: _Compression, adjusted: Array) -> bool:
+    sample: Sample = outcome.samples[0]
+    if not sample.fit:
+        return False
+    before = after = sample.features["statistic"][1:]
+    if measure.reads_params:
+        request, anchor = outcome.request, outcome.reference.anchors[0]
+        size = int(np.clip(2**22 // anchor.values.size, 8, 50))
+        before = measure(
+            replicates(request.subject.outcome, anchor, size, stream(request.seed, 40))
+        )["statistic"]
+        scale = _Compression.of(before)
+        left = sample.beyond_fit(scale.apply(sample.features["statistic"]))[1:].var()
+    else:
+        score = sample.fit["score"][1:]
+        left = min(
+            adjusted[0, 1:].var(), residuals(scale.apply(after), score @ whitener(score)).var()
+        )
+    return bool(left < _ABSORBED * scale.apply(before).var())
+
+
+def _labelled(observed: Array, null: Array) -> dict[str, Any]:
+    dims = ("anchor", "draw")
+    null_array = xr.DataArray(null, dims=dims)
+    statistic: Any = xr.DataArray(observed, dims=dims)
+    if (observed == observed[0, 0]).all():
+        statistic = float(observed[0, 0])
+    else:
+        statistic = statistic.squeeze([dim for dim in dims if statistic.sizes[dim] == 1])
+    return {
+        "statistic": statistic,
+        "null_distribution": null_array if len(null) > 1 else null_array[0],
+    }

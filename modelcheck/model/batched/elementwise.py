@@ -1,0 +1,116 @@
+"""Batched arithmetic, reductions and checks."""
+
+from collections.abc import Callable
+from functools import reduce
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from pymc.logprob.utils import CheckParameterValue
+from pytensor.graph import Apply
+from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor.elemwise import CAReduce, Elemwise
+from pytensor.tensor.extra_ops import CumOp
+
+from modelcheck.model.batched.program import Batch, Step, rule
+from modelcheck.stats.arguments import Array
+
+
+def _switch(condition: Array, yes: Array, no: Array) -> Array:
+    # Most switches in a log-density guard a case that never arises.
+    taken = np.count_nonzero(condition)
+    if 0 < taken < condition.size:
+        return np.where(condition, yes, no)
+    return _like(yes if taken else no, condition, yes, no)
+
+
+def _like(value: Array, *others: Array) -> Array:
+    """Broadcast to the others' shape, but for the batch axis."""
+    shape = np.broadcast(value, *others).shape[1:]
+    return value if value.shape[1:] == shape else np.broadcast_to(value, (len(value), *shape))
+
+
+def _power(base: Array, exponent: Array) -> Array:
+    # Only a scalar exponent takes NumPy's short cuts for squares, roots and reciprocals.
+    return base ** exponent.item() if exponent.size == 1 else np.power(base, exponent)
+
+
+def _chain(ufunc: np.ufunc) -> Callable[..., Array]:
+    return lambda *terms: reduce(ufunc, sorted(terms, key=np.size))
+
+
+# Where PyTensor has no NumPy form, or a slow one.
+_FUNCTIONS: dict[str, Callable[..., Array]] = {
+    "Add": _chain(np.add),
+    "Mul": _chain(np.multiply),
+    "Cast": lambda x: x,
+    "Identity": lambda x: x,
+    "Second": lambda shape_of, x: _like(x, shape_of),
+    "Switch": _switch,
+    "Pow": _power,
+    "Clip": np.clip,
+    "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "Softplus": lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
+    "Log1mexp": lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
+}
+
+
+@rule.register
+def _elemwise(op: Elemwise, node: Apply) -> Step:
+    dtypes = [np.dtype(output.dtype) for output in node.outputs]
+    if len(dtypes) > 1:
+        several = np.vectorize(lambda *x: tuple(op.scalar_op.impl(*x)), otypes=dtypes)
+        return lambda _, *inputs: several(*inputs)
+    name, dtype = type(op.scalar_op).__name__, dtypes[0]
+    function = _FUNCTIONS.get(name) or _numpy_form(op, dtype)
+    # NumPy would take the logarithm of a small integer type in half precision.
+    widen = name not in ("Switch", "Second") and dtype.kind != "b"
+    widen = widen and (len(node.inputs) > 2 or all(v.dtype != dtype for v in node.inputs))
+
+    def step(_: Batch, *inputs: Array) -> list[Array]:
+        if widen:
+            inputs = tuple(x.astype(dtype, copy=False) for x in inputs)
+        return [function(*inputs).astype(dtype, copy=False)]
+
+    return step
+
+
+def _numpy_form(op: Elemwise, dtype: Any) -> Callable[..., Array]:
+    spec = getattr(op.scalar_op, "nfunc_spec", None)
+    if spec is None:
+        return np.vectorize(op.scalar_op.impl, otypes=[dtype])
+    module, _, name = spec[0].rpartition(".")
+    return getattr(import_module(module or "numpy"), name)
+
+
+@rule.register
+def _reduction(op: CAReduce, node: Apply) -> Step:
+    axes = tuple(1 + axis for axis in (range(node.inputs[0].ndim) if op.axis is None else op.axis))
+    ufunc, dtype = op.ufunc, node.outputs[0].dtype
+
+    def step(_: Batch, x: Array) -> list[Array]:
+        # NumPy is slow over a short last axis, as a mixture's components are.
+        if axes == (x.ndim - 1,) and 1 < x.shape[-1] < 8 < x.size and x.dtype == dtype:
+            return [reduce(ufunc, np.moveaxis(x, -1, 0))]
+        return [ufunc.reduce(x, axis=axes, dtype=dtype)]
+
+    return step
+
+
+@rule.register
+def _cumulative(op: CumOp, node: Apply) -> Step:
+    function = np.cumsum if op.mode == "add" else np.cumprod
+    return lambda _, x: [function(x, axis=1 + op.axis, dtype=node.outputs[0].dtype)]
+
+
+@rule.register
+def _assertion(op: CheckAndRaise, node: Apply) -> Step:
+    def step(_: Batch, x: Array, *conditions: Array) -> list[Array]:
+        if all(condition.all() for condition in conditions):
+            return [x]
+        if not isinstance(op, CheckParameterValue) or x.dtype.kind != "f":
+            raise op.exc_type(op.msg)
+        holds = reduce(np.logical_and, conditions)
+        return [np.where(holds.reshape(-1, *[1] * (x.ndim - 1)), x, -np.inf)]
+
+    return step

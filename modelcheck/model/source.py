@@ -1,0 +1,83 @@
+"""Accept a fit and a model in every form that users hold them."""
+
+import os
+import sys
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+
+@dataclass(frozen=True)
+class Source:
+    """A fit and its PyMC model, either of which may be missing.
+
+    ``columns`` is the data frame behind a formula model, and ``predictors`` the columns it uses.
+    """
+
+    tree: xr.DataTree | None
+    model: Any
+    columns: Mapping[str, Any] = field(default_factory=dict)
+    predictors: tuple[str, ...] | None = None
+
+
+def read_source(idata: Any, model: Any) -> Source:
+    """Resolve ``idata`` and ``model``; ``model=None`` means the enclosing ``with model:`` block."""
+    tree = open_fit(idata)
+    if model is None:
+        # No model can be open unless PyMC has been imported, and importing it is slow.
+        pymc = sys.modules.get("pymc")
+        model = pymc.Model.get_context(error_if_none=False) if pymc else None
+        if model is None:
+            return Source(tree, None)
+    if type(model).__module__.startswith("bambi."):
+        return _from_bambi(tree, model)
+    if not hasattr(model, "observed_RVs"):
+        raise TypeError(f"model must be a PyMC or Bambi model, not {type(model).__name__}.")
+    if tree is not None and "posterior" in tree.children:
+        if tree["posterior"].attrs.get("modeling_interface") == "bambi":
+            raise ValueError(
+                "idata comes from Bambi, whose stored intercept is not that of its PyMC model. "
+                "Pass the Bambi model itself as model=."
+            )
+    return Source(tree, model)
+
+
+def open_fit(idata: Any) -> xr.DataTree | None:
+    """Return ``idata`` as a DataTree, opening it lazily if it is a netCDF or zarr path."""
+    if idata is None or isinstance(idata, xr.DataTree):
+        return idata
+    if not isinstance(idata, str | os.PathLike):
+        raise TypeError(
+            f"idata must be an InferenceData (an xarray.DataTree) or the path of one, not "
+            f"{type(idata).__name__}. pm.sample returns one, and arviz.from_dict builds one."
+        )
+    path = Path(idata)
+    if not path.exists():
+        raise ValueError(f"There is no file {str(path)!r}. Pass the path of a saved fit.")
+    try:
+        return xr.open_datatree(path, engine="zarr" if path.is_dir() else "h5netcdf")
+    except (OSError, ValueError, KeyError) as error:
+        raise ValueError(
+            f"{str(path)!r} is not a whole netCDF-4 file or zarr store ({error}). "
+            "Save the fit again with idata.to_netcdf."
+        ) from error
+
+
+def _from_bambi(tree: xr.DataTree | None, model: Any) -> Source:
+    if not model.built:
+        model = copy(model)
+        model.build()
+    if tree is not None and "posterior" in tree.children:
+        # Bambi stores an uncentred intercept and drops the offsets; this undoes both.
+        tree = model._re_center_intercept(tree)
+    used: set[str] = set()
+    for component in model.distributional_components.values():
+        design = component.design
+        for matrix in (design.common, design.group):
+            used.update(*(term.var_names for term in (matrix.terms.values() if matrix else ())))
+    columns = {str(name): model.data[name] for name in model.data.columns}
+    return Source(tree, model.backend.model, columns, tuple(n for n in columns if n in used))

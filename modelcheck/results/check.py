@@ -1,0 +1,137 @@
+"""The verdict on a model."""
+
+from dataclasses import dataclass
+from html import escape
+
+import numpy as np
+import pandas as pd
+
+from modelcheck.results.base import Result
+from modelcheck.results.finding import Finding
+
+COLUMNS = ("variable", "diagnosis", "by", "effect", "pvalue", "adjusted_pvalue")
+_MOST_PRINTED = 4
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class CheckResult(Result):
+    """Whether a model fits its data, and where it does not.
+
+    Attributes
+    ----------
+    pvalue, mcse
+        The overall p-value, which allows for every diagnosis, and its Monte Carlo standard error.
+    calibration
+        ``"exact"``, ``"calibrated"``, ``"conservative"`` or ``"approximate"``.
+    alpha
+        The level at which the verdict is worded.
+    findings
+        Every diagnosis, worst first.
+    by_construction
+        What the fit reproduces whatever the data, and so could not be criticised.
+    notes
+        What a reader must know to trust the p-value.
+    random_seed
+        Repeats the run.
+    """
+
+    pvalue: float
+    mcse: float
+    kind: str
+    calibration: str
+    alpha: float
+    variables: tuple[str, ...]
+    n_observations: int
+    n_replicates: int
+    findings: tuple[Finding, ...]
+    by_construction: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    random_seed: int
+
+    @property
+    def flagged(self) -> tuple[Finding, ...]:
+        """The findings that are significant at ``alpha``, worst first."""
+        return tuple(f for f in self.findings if f.adjusted_pvalue <= self.alpha)
+
+    @property
+    def verdict(self) -> str:
+        """The outcome in one sentence."""
+        subject = ", ".join(self.variables)
+        if not self.findings:
+            return f"Nothing in {subject} can be checked; name covariates in by=."
+        if not self.flagged:
+            return f"No misfit found in {subject}."
+        if all(finding.small for finding in self.flagged):
+            return f"The model misfits {subject}, but only by a small amount."
+        return f"The model does not fit {subject}."
+
+    def summary(self) -> pd.DataFrame:
+        """Return one row for each diagnosis, worst first."""
+        rows = [[getattr(finding, column) for column in COLUMNS] for finding in self.findings]
+        return pd.DataFrame(rows, columns=list(COLUMNS))
+
+    def worst_observations(self, count: int = 5) -> pd.DataFrame:
+        """Return the observations farthest out in their predictive distributions, at most ten a variable."""
+        return self._worst([f for f in self.findings if f.diagnosis == "outliers"], count)
+
+    def worst_groups(self, count: int = 5) -> pd.DataFrame:
+        """Return the groups whose mean or spread is farthest from the model's."""
+        grouped = [
+            f for f in self.findings if f.diagnosis in ("mean", "spread") and f.profile.labels
+        ]
+        return self._worst(grouped, count)
+
+    @staticmethod
+    def _worst(findings: list[Finding], count: int) -> pd.DataFrame:
+        rows = [
+            (
+                abs(f.profile.reach[i]),
+                f.variable,
+                f.diagnosis,
+                f.by,
+                f.profile.labels[i],
+                f.profile.values[i],
+            )
+            for f in findings
+            for i in np.argsort(-np.abs(f.profile.reach))[:count]
+        ]
+        rows = [(*row, reach > 1) for reach, *row in sorted(rows, reverse=True)[:count]]
+        return pd.DataFrame(
+            rows, columns=["variable", "diagnosis", "by", "label", "value", "outside_band"]
+        )
+
+    def details(self) -> tuple[str, list[str], list[str]]:
+        """Return the text under the verdict: the p-value's line, the findings, and closing lines."""
+        basis = (
+            f"p = {self.pvalue:.2g} ± {self.mcse:.1g} ({self.calibration}), from {len(self.findings)} "
+            f"diagnoses of {self.n_observations} observations and {self.n_replicates} "
+            f"{'' if self.kind == 'calibrated' else f'{self.kind} '}replicates."
+        )
+        several, flagged = len(self.variables) > 1, self.flagged
+        shown = [f"{f.variable}: {f}" if several else str(f) for f in flagged[:_MOST_PRINTED]]
+        if len(flagged) > _MOST_PRINTED:
+            shown.append(f"{len(flagged) - _MOST_PRINTED} more in summary().")
+        closing = [f"Next: {flagged[0].advice}"] if flagged else []
+        if not flagged and self.findings:
+            worst = self.findings[0]
+            name = f"{worst.diagnosis} by {worst.by}" if worst.by else worst.diagnosis
+            closing.append(f"Closest to a misfit: {name}. See summary() for all.")
+            if self.by_construction:
+                closing.append(
+                    f"Fitted by construction, so not criticised: {', '.join(self.by_construction)}."
+                )
+        return basis, shown, closing + [f"Note: {note}" for note in self.notes]
+
+    def __str__(self) -> str:
+        basis, shown, closing = self.details()
+        return "\n".join([self.verdict, basis, *(f"- {line}" for line in shown), *closing])
+
+    def _repr_html_(self) -> str:
+        basis, shown, closing = self.details()
+        items = "".join(f"<li>{escape(line)}</li>" for line in shown)
+        table = self.summary().to_html(index=False, float_format="{:.3g}".format, border=0)
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><strong>{escape(self.verdict)}</strong><br>{escape(basis)}</p>'
+            f"{f'<ul>{items}</ul>' if items else ''}<p>{'<br>'.join(map(escape, closing))}</p>"
+            f"<details><summary>All diagnoses</summary>{table}</details></div>"
+        )

@@ -1,0 +1,79 @@
+"""One diagnosis of a check, and the curve that shows it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from modelcheck.results.base import Result
+from modelcheck.stats.arguments import Array
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Profile(Result):
+    """Data minus model along an axis, with a band that holds 95% of replicates' whole curves.
+
+    Attributes
+    ----------
+    axis, quantity
+        What the two axes of a plot would be called.
+    positions, labels
+        The places on the axis: numbers, or else names of groups, observations or parameters.
+    band
+        The half-width of the band, which is centred on zero.
+    """
+
+    axis: str
+    quantity: str
+    values: Array
+    band: Array
+    positions: Array | None = None
+    labels: tuple[str, ...] = ()
+
+    @property
+    def reach(self) -> Array:
+        """The values as multiples of the band: beyond ±1 they are outside it."""
+        return self.values / np.maximum(self.band, 1e-300)
+
+    def to_dataframe(self) -> pd.DataFrame:
+        """Return ``value``, ``lower`` and ``upper``, indexed by position or label."""
+        index = pd.Index(self.labels if self.positions is None else self.positions, name=self.axis)
+        return pd.DataFrame({"value": self.values, "lower": -self.band, "upper": self.band}, index)
+
+    def __str__(self) -> str:
+        return f"{self.quantity}\n{self.to_dataframe()}"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Finding(Result):
+    """One diagnosis of one variable.
+
+    Attributes
+    ----------
+    by
+        The covariate, dimension or parameter concerned, or an empty string.
+    effect, size, small
+        How large the misfit is: as a number, in words, and whether it is too small to matter.
+    pvalue, adjusted_pvalue
+        On its own, and allowing for all the diagnoses of the check.
+    headline, where, advice
+        What the misfit would be, if the p-value shows one.
+    """
+
+    variable: str
+    diagnosis: str
+    by: str
+    effect: float
+    pvalue: float
+    adjusted_pvalue: float
+    small: bool
+    headline: str
+    size: str
+    where: str
+    advice: str
+    profile: Profile
+
+    def __str__(self) -> str:
+        size = f"{self.size}, which is small" if self.small else self.size
+        where = f"; {self.where}" if self.where else ""
+        return f"{self.headline} ({size}; p = {self.adjusted_pvalue:.2g}){where}."

@@ -1,0 +1,29 @@
+"""Whether chains agree."""
+
+import numpy as np
+from scipy.special import ndtri
+
+from modelcheck.stats.arguments import Array
+
+
+def rhat(draws: Array) -> Array:
+    """Return the rank-normalised split R-hat of each column of ``draws`` (chains, draws, columns).
+
+    This is ArviZ's ``rhat(method="z_scale")``, for all columns at once and without its slow import.
+    """
+    n_chains, n_draws, n_columns = draws.shape
+    half = n_draws // 2
+    split = np.concatenate([draws[:, :half], draws[:, -half:]]).reshape(-1, n_columns).T.copy()
+    size, order = split.shape[1], np.argsort(split, axis=1)
+    ordered, position = np.take_along_axis(split, order, axis=1), np.arange(size)
+    new = np.diff(ordered, axis=1, prepend=-np.inf, append=np.inf) != 0
+    first = np.maximum.accumulate(position * new[:, :-1], axis=1)
+    last = np.minimum.accumulate(np.where(new[:, 1:], position, size)[:, ::-1], axis=1)[:, ::-1]
+    by_twice_rank = ndtri((np.arange(2 * size) / 2 + 0.625) / (size + 0.25))
+    z = np.empty(split.shape)
+    np.put_along_axis(z, order, by_twice_rank[first + last], axis=1)
+    z = z.reshape(n_columns, 2 * n_chains, half)
+    within, between = z.var(axis=2, ddof=1).mean(axis=1), z.mean(axis=2).var(axis=1, ddof=1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratio = np.where(ordered[:, 0] == ordered[:, -1], 0, between / within)
+    return np.sqrt((half - 1) / half + ratio)
