@@ -1,6 +1,6 @@
 """Turn resampled discrepancies into a p-value and a witness, for either kernel test."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from modelcheck.stats.features import (
 from modelcheck.stats.kernels import FunctionKernel, Gaussian
 from modelcheck.stats.quadratic_forms import Resampled, Work
 from modelcheck.stats.regions import point_regions
-from modelcheck.stats.scaling import Frame, principal_axes
+from modelcheck.stats.scaling import Frame
 from modelcheck.stats.tail import tail_probability
 from modelcheck.stats.witness_grid import (
     grid_axes,
@@ -41,7 +41,8 @@ class Embedding:
     """The witnesses of the observed set (first row of ``weights``) and of resampled ones.
 
     Each is a weighted sum over the rows of ``source``, or over their ``groups``. The approximate
-    method has each group's ``sums`` at its ``landmarks``, and interpolates between them.
+    method has each group's ``sums`` at its ``landmarks``, and interpolates between them. Under a
+    wild bootstrap, ``lone_weight`` is the weight of one independent row.
     """
 
     source: Source
@@ -51,6 +52,7 @@ class Embedding:
     groups: Array | None = None
     landmarks: Array | None = None
     sums: Array | None = None
+    lone_weight: float = 0.0
 
     def expansion(self, k: int, sets: slice) -> tuple[Source, Array]:
         """Return the rows and coefficients of the witnesses at bandwidth number ``k``."""
@@ -76,7 +78,7 @@ class Embedding:
         if isinstance(source.kernel, FunctionKernel):
             source = KernelRows(source.points, Gaussian())
         every = slice(None, None, 1 + len(source.points) // 1024)
-        flat, axes = source.plane(principal_axes(source.points[every], 2))
+        flat, axes = source.plane()
         radii = np.linalg.norm(flat.points[every] - np.median(flat.points[every], axis=0), axis=1)
         bandwidths = np.array([0.6 * np.median(radii) or 1.0])
         landmarks = choose_landmarks(flat.points, PLANE_LANDMARKS, work.rng(5))
@@ -84,31 +86,55 @@ class Embedding:
             sums = next(flat.bumps(landmarks, bandwidths, self.dtype))[None]
         else:
             sums = group_sums(flat, self.groups, landmarks, bandwidths, self.dtype, work)
-        return Embedding(flat, self.weights, bandwidths, self.dtype, None, landmarks, sums), axes
+        return replace(
+            self, source=flat, bandwidths=bandwidths, landmarks=landmarks, sums=sums
+        ), axes
+
+    def band(self, witnesses: Array, n_columns: int) -> Array:
+        """Return the half-width of the band around ``witnesses`` for each bandwidth."""
+        if not self.lone_weight:
+            return simultaneous_band(witnesses)
+        # Allow everywhere for the bumps of three more rows than were seen there.
+        few = self.source.take(slice(None, None, 1 + len(self.source.points) // 32))
+        peaks = [np.abs(bumps.diagonal()).max() for bumps in few.bumps(few.points, self.bandwidths)]
+        unseen = np.sqrt(3) * self.lone_weight * np.array(peaks)
+        return simultaneous_band(witnesses, unseen=unseen, views=n_columns if n_columns > 2 else 1)
 
 
 def rank_bandwidths(
-    resampled: Resampled, bandwidths: Array, frame: Frame, name: str, power: int = 0
+    resampled: Resampled,
+    bandwidths: Array,
+    frame: Frame,
+    name: str,
+    power: int = 0,
+    by_column: tuple[Resampled, float] | None = None,
 ) -> tuple[int, dict[str, Any]]:
     """Return the number of the most telling bandwidth, and the result's fields for the p-value.
 
-    The discrepancy has the dimension ``length ** power``.
+    The discrepancy has the dimension ``length ** power``. ``by_column`` holds statistics of single
+    columns and their bandwidth; their mean joins the others as one more.
     """
     unit = common_unit(frame)
+    labels, lengths = ["rows"] * len(bandwidths), bandwidths
+    if by_column is not None:
+        parts = zip(vars(resampled).values(), vars(by_column[0]).values(), strict=True)
+        resampled = Resampled(*(np.append(a, b.mean(axis=-1, keepdims=True), -1) for a, b in parts))
+        labels, lengths = [*labels, "columns"], np.append(bandwidths, by_column[1])
     statistics, tolerance = resampled.statistics, resampled.tolerance
     tails = [
         tail_probability(column[0], column[1:], tolerance=slack)
         for column, slack in zip(statistics.T, tolerance, strict=True)
     ]
-    if len(bandwidths) == 1:
+    if len(labels) == 1:
         best, tail, values, name = 0, tails[0], statistics[:, 0] * unit**power, f"{name}²"
     else:
         scores = evidence(statistics, tolerance)
-        values, name = combine(scores), f"{name} evidence over {len(bandwidths)} bandwidths"
-        best = len(bandwidths) - 1 - int(scores[0, ::-1].argmax())
+        values, name = combine(scores), f"{name} evidence over {len(labels)} kernels"
+        best = len(bandwidths) - 1 - int(scores[0, len(bandwidths) - 1 :: -1].argmax())
         tail = tail_probability(values[0], values[1:])
     table = {
-        "bandwidth": bandwidths * unit,
+        "compares": labels,
+        "bandwidth": lengths * unit,
         "biased": resampled.biased * unit**power,
         "unbiased": resampled.unbiased * unit**power,
         "pvalue": [single.pvalue for single in tails],
@@ -171,7 +197,7 @@ def build_witness(
     axes = grid_axes(positions, {1: 256, 2: 40}.get(d, 24), *limits)
 
     witnesses = embedding.on((grid_points(axes) - centre) / scale)
-    band = factor * simultaneous_band(witnesses)[best].astype(float)
+    band = factor * embedding.band(witnesses, d)[best].astype(float)
     cells = nearest_cells(axes, positions)
     grid = {
         "witness": factor * witnesses[best, 0].astype(float),

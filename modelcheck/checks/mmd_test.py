@@ -15,12 +15,19 @@ from modelcheck.checks.kernel_inputs import (
 from modelcheck.checks.kernel_results import BAND_SETS, Embedding, build_witness, rank_bandwidths
 from modelcheck.results.kernel import KernelResult
 from modelcheck.stats.arguments import Array, count, one_of
-from modelcheck.stats.bandwidths import choose_bandwidths
+from modelcheck.stats.bandwidths import Ladder, choose_bandwidths
 from modelcheck.stats.blocks import RandomSeed, resolve_seed
 from modelcheck.stats.features import KernelRows, choose_landmarks
 from modelcheck.stats.kernels import FunctionKernel, Kernel, resolve_kernel
-from modelcheck.stats.mmd import approximate_mmd, exact_mmd, split_bins, split_rows
-from modelcheck.stats.quadratic_forms import Work
+from modelcheck.stats.mmd import (
+    COLUMN_BANDWIDTH,
+    approximate_mmd,
+    columnwise_mmd,
+    exact_mmd,
+    split_bins,
+    split_rows,
+)
+from modelcheck.stats.quadratic_forms import Resampled, Work
 from modelcheck.stats.scaling import Frame, fit_frame, working_precision
 
 
@@ -58,7 +65,8 @@ def mmd_test(
         of an (n, d) and an (m, d) array that returns the (n, m) matrix. With ``bandwidth=None``
         such a function gets the rows as they are.
     bandwidth
-        None combines six unit-free bandwidths. Otherwise a number in the data's units, a list of
+        None combines six unit-free bandwidths, and a comparison of each column on its own.
+        Otherwise a number in the data's units, a list of
         numbers to combine, ``"median"`` (the median positive distance) or ``"cv"`` (the best
         five-fold likelihood of a density estimate).
     n_resamples
@@ -114,7 +122,7 @@ def mmd_test(
     frame = _frame(pooled, kernel, fixed is not None, standardize, pca, work.rng(2))
     points = frame(pooled.rows)
     if fixed is None:
-        bandwidths = choose_bandwidths(points, bandwidth, work.rng(3))
+        bandwidths = choose_bandwidths(points, bandwidth, work.rng(3), Ladder())
     else:
         bandwidths = fixed / frame.scale[0]
     dtype = working_precision(points, bandwidths)
@@ -133,7 +141,12 @@ def mmd_test(
         resampled, sums = approximate_mmd(
             rows, split, landmarks, bandwidths, unbiased=unbiased, **options
         )
-    best, fields = rank_bandwidths(resampled, bandwidths, frame, "MMD")
+    by_column = None
+    if fixed is None and bandwidth is None and pca is None and points.shape[1] > 1:
+        by_column = columnwise_mmd(rows, split, unbiased=unbiased, **options), COLUMN_BANDWIDTH
+    best, fields = rank_bandwidths(resampled, bandwidths, frame, "MMD", by_column=by_column)
+    if by_column is not None and fields["pvalue"] <= 0.05:
+        notes += _column_note(by_column[0], fields["by_bandwidth"]["pvalue"], pooled.labels())
     if method == "exact":
         values = at_rows[best, np.argsort(split.order)]
 
@@ -178,6 +191,16 @@ def _frame(
         # A user's kernel need not be stationary, so the origin stays where it is.
         return Frame(np.zeros_like(frame.centre), np.ones_like(frame.scale), frame.basis)
     return frame
+
+
+def _column_note(by_column: Resampled, pvalues: Any, labels: tuple[str, ...]) -> tuple[str, ...]:
+    if pvalues.iloc[-1] >= pvalues.iloc[:-1].min():
+        return ()
+    worst = ", ".join(labels[j] for j in np.argsort(-by_column.statistics[0])[:3])
+    return (
+        f"The difference shows best in single columns, most in {worst}. Test one on its own to "
+        "see its witness.",
+    )
 
 
 def _require_symmetry(kernel: Kernel, points: Array, bandwidth: float) -> None:

@@ -1,5 +1,7 @@
 """Bandwidths chosen from pooled points, and one statistic for several of them."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
@@ -14,13 +16,26 @@ CV_ROWS = 1200
 FOLDS = 5
 
 
-def choose_bandwidths(points: Array, rule: str | None, rng: np.random.Generator) -> Array:
+@dataclass(frozen=True)
+class Ladder:
+    """Bandwidths in geometric steps from ``start`` to ``stop`` times the median distance.
+
+    Data with fine structure pull the start down to this ``quantile`` of the distances.
+    """
+
+    quantile: float = 0.02
+    start: float = 0.2
+    stop: float = 1.0
+
+
+def choose_bandwidths(
+    points: Array, rule: str | None, rng: np.random.Generator, ladder: Ladder
+) -> Array:
     """Return the bandwidths that ``rule`` gives, ascending.
 
-    ``"median"`` is the median positive distance, and ``"cv"`` maximises the five-fold likelihood
-    of a Gaussian density estimate. ``None`` is a geometric ladder up to the median, from a fifth of
-    it or the 2% quantile of the distances, whichever is less. On tied data none falls below the
-    smallest positive distance.
+    ``"median"`` is the median positive distance, ``"cv"`` maximises the five-fold likelihood of a
+    Gaussian density estimate, and None is the ladder. On tied data none falls below the smallest
+    positive distance.
     """
     sample = some_rows(points, CV_ROWS if rule == "cv" else DISTANCE_ROWS, rng)
     distances = pdist(sample)
@@ -31,14 +46,17 @@ def choose_bandwidths(points: Array, rule: str | None, rng: np.random.Generator)
     median = (positive[(len(positive) - 1) // 2] + positive[len(positive) // 2]) / 2
     if rule == "median":
         return np.array([median])
-    lowest = median / 300 if rule == "cv" else min(positive[len(positive) // 50], median / 5)
+    lowest = median / 300
+    if rule is None:
+        close_pairs = max(int(len(positive) * ladder.quantile), min(100, len(positive) // 2))
+        lowest = np.clip(positive[close_pairs], lowest, median * ladder.start)
     if lowest < positive[0] and (len(positive) < len(distances) or _has_ties(points)):
         lowest = positive[0]
     if rule == "cv":
         return np.array([_cross_validated(squareform(distances), sample.shape[1], lowest, rng)])
-    if lowest > 0.9 * median:
+    if lowest > 0.9 * median * ladder.stop:
         return np.array([median])
-    return np.geomspace(lowest, median, LADDER_STEPS)
+    return np.geomspace(lowest, median * ladder.stop, LADDER_STEPS)
 
 
 def evidence(statistics: Array, tolerance: Array) -> Array:

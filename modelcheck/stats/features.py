@@ -12,7 +12,7 @@ from scipy import linalg
 from modelcheck.stats.arguments import Array
 from modelcheck.stats.kernels import Kernel
 from modelcheck.stats.quadratic_forms import Work
-from modelcheck.stats.scaling import some_rows
+from modelcheck.stats.scaling import principal_axes, some_rows
 
 RIDGE = 1e-5
 BLOCK_VALUES = 2**16
@@ -34,8 +34,8 @@ class Source(Protocol):
     def bumps(self, targets: Array, bandwidths: Array, dtype: DTypeLike = float) -> Iterator[Array]:
         """Yield each row's bump at ``targets``, (n, m), for each bandwidth."""
 
-    def plane(self, axes: Array) -> tuple[Self, Array]:
-        """Return the rows in two dimensions, along ``axes`` or near them, and the axes used."""
+    def plane(self) -> tuple[Self, Array]:
+        """Return the rows in two dimensions, and the two axes as orthonormal columns."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,8 @@ class KernelRows:
     def bumps(self, targets: Array, bandwidths: Array, dtype: DTypeLike = float) -> Iterator[Array]:
         return self.kernel.matrices(self.points, targets, bandwidths, dtype)
 
-    def plane(self, axes: Array) -> tuple["KernelRows", Array]:
+    def plane(self) -> tuple["KernelRows", Array]:
+        axes = principal_axes(self.points[:: 1 + len(self.points) // 1024], 2)
         return KernelRows(self.points @ axes, self.kernel), axes
 
 

@@ -1,12 +1,15 @@
 """The squared maximum mean discrepancy of two samples, under permutations of their rows."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from modelcheck.stats.arguments import Array
 from modelcheck.stats.features import KernelRows, group_sums, whitener
+from modelcheck.stats.kernels import kernel_root
 from modelcheck.stats.permutations import random_membership
 from modelcheck.stats.quadratic_forms import (
     Resampled,
@@ -18,6 +21,10 @@ from modelcheck.stats.quadratic_forms import (
 
 BINS_A_SIDE = 96
 MOST_BINS_A_SIDE = 1024
+COLUMN_BANDWIDTH = 0.6
+COLUMN_STEPS = 31
+# Irrational, so that no tidy value lies where rounding could tip it either way.
+COLUMN_STEP = 1 / (2 * np.pi)
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,11 @@ class Split:
         free = random_membership(rng, size, first, self.n_free - first)
         fixed = np.tile(self.in_x[self.n_free :], (size, 1))
         return self.weights(np.hstack([free, fixed]), dtype)
+
+    def blocks(self, n_resamples: int, dtype: DTypeLike, work: Work) -> Iterator[Array]:
+        """Yield the observed weights and those of the permutations, the same at every call."""
+        draw = partial(self.draw, dtype=dtype)
+        return weight_blocks(self.weights(self.in_x, dtype), draw, n_resamples, work)
 
 
 def split_rows(m: int, n: int, rng: np.random.Generator) -> Split:
@@ -84,9 +96,7 @@ def exact_mmd(
     m, n, total = split.m, split.n, split.m + split.n
     observed = split.weights(split.in_x, dtype)
     estimates, witnesses = [], []
-    for weights in weight_blocks(
-        observed, lambda rng, size: split.draw(rng, size, dtype), n_resamples, work
-    ):
+    for weights in split.blocks(n_resamples, dtype, work):
         forms = quadratic_forms(
             lambda i, j: rows.take(i).bumps(rows.points[j], bandwidths, dtype),
             len(bandwidths),
@@ -127,30 +137,73 @@ def approximate_mmd(
 ) -> tuple[Resampled, Array]:
     """Return MMD² between mean Nyström features, and each bin's kernel sums at the landmarks."""
     assert split.groups is not None
-    m, n, sizes = split.m, split.n, np.bincount(split.groups)
     sums = group_sums(rows, split.groups, landmarks, bandwidths, dtype, work)
-    centred = sums - sums.sum(axis=1, keepdims=True) * (sizes / (m + n))[:, None]
-    whiteners = np.stack([whitener(rows.kernel, landmarks, h) for h in bandwidths])
-    features = centred @ whiteners
-    observed = split.weights(split.in_x, float)
-    biased = np.square(observed @ features).sum(axis=1) / (m * n) ** 2
+    features = [
+        part @ whitener(rows.kernel, landmarks, h) for part, h in zip(sums, bandwidths, strict=True)
+    ]
+    return _feature_mmd(lambda: features, split, unbiased, n_resamples, dtype, work), sums
 
-    # The bias is the variance of the two mean vectors, which the spread between bins estimates.
-    bias = np.zeros(len(bandwidths))
-    for side, count in ((True, m), (False, n)):
-        bins = features[:, : split.n_free][:, split.in_x[: split.n_free] == side]
-        bias += bins.var(axis=1, ddof=1).sum(axis=1) / (sizes[0] * count) if count > 1 else np.nan
 
-    rounded, blocks = (features / (m * n)).astype(dtype), []
-    for weights in weight_blocks(
-        observed, lambda rng, size: split.draw(rng, size, dtype), n_resamples, work
-    ):
-        means = (weights @ part for part in rounded)
-        blocks.append(np.stack([np.vecdot(mean, mean) for mean in means], axis=1))
-    statistics = np.concatenate(blocks) + (-bias if unbiased else np.zeros_like(bias))
-    noise = (np.finfo(dtype).eps * np.abs(sums).max(axis=(1, 2)) / min(m, n)) ** 2
-    tolerance = tie_tolerance(statistics, noise * len(sizes) * len(landmarks), 1e-4)
-    return Resampled(statistics, tolerance, biased, biased - bias), sums
+def columnwise_mmd(
+    rows: KernelRows,
+    split: Split,
+    *,
+    unbiased: bool,
+    n_resamples: int,
+    dtype: DTypeLike,
+    work: Work,
+) -> Resampled:
+    """Return MMD² for each standardised column on its own, with its values rounded to a grid."""
+    steps = np.arange(-COLUMN_STEPS, COLUMN_STEPS + 1)
+    root = kernel_root(rows.kernel, steps * COLUMN_STEP, COLUMN_BANDWIDTH, tolerance=0.01)
+
+    def features() -> Iterator[Array]:
+        for column in rows.points.T:
+            cells = np.rint((column / COLUMN_STEP).clip(-COLUMN_STEPS, COLUMN_STEPS))
+            cells = cells.astype(np.intp) + COLUMN_STEPS
+            if split.groups is None:
+                yield root[cells]
+            else:
+                size = len(split.in_x) * len(steps)
+                counts = np.bincount(split.groups * len(steps) + cells, minlength=size)
+                yield counts.reshape(-1, len(steps)) @ root
+
+    return _feature_mmd(features, split, unbiased, n_resamples, dtype, work)
+
+
+def _feature_mmd(
+    features: Callable[[], Iterable[Array]],
+    split: Split,
+    unbiased: bool,
+    n_resamples: int,
+    dtype: DTypeLike,
+    work: Work,
+) -> Resampled:
+    """Return the squared distance of mean features, for each (group, feature) array of sums."""
+    m, n, observed = split.m, split.n, split.weights(split.in_x, float)
+    sizes = np.ones(m + n) if split.groups is None else np.bincount(split.groups)
+    free = np.arange(len(sizes)) < split.n_free
+    blocks, summaries = [], []
+    for weights in split.blocks(n_resamples, dtype, work):
+        columns = []
+        for sums in features():
+            centred = (sums - np.outer(sizes / (m + n), sums.sum(axis=0))) / (m * n)
+            means = weights @ centred.astype(dtype)
+            columns.append(np.vecdot(means, means))
+            if not blocks:
+                # The bias is the variance of the two means, which the groups' spread estimates.
+                bias = sum(
+                    sums[free & side].var(axis=0, ddof=1).sum() / (sizes[0] * count)
+                    if count > 1
+                    else np.nan
+                    for side, count in ((split.in_x, m), (~split.in_x, n))
+                )
+                noise = np.square(np.finfo(dtype).eps * sums[free] / min(m, n)).sum()
+                summaries.append((np.square(observed @ centred).sum(), bias, noise))
+        blocks.append(np.stack(columns, axis=1))
+    biased, bias, noise = np.transpose(summaries)
+    statistics = np.concatenate(blocks) - (bias if unbiased else np.zeros_like(bias))
+    return Resampled(statistics, tie_tolerance(statistics, noise, 1e-4), biased, biased - bias)
 
 
 def _weighted(weights: Array, values: Array) -> Array:

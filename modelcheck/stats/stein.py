@@ -12,6 +12,7 @@ Arrays have shape ``(..., n, d)``. Leading axes are batches, and broadcast.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -40,16 +41,22 @@ class SteinRows:
 
     def take(self, rows: slice | Array) -> "SteinRows":
         """Return some of the rows."""
-        return replace(self, **{name: value[..., rows, :] for name, value in self._arrays()})
+        taken: dict[str, Any] = {name: value[..., rows, :] for name, value in self._arrays()}
+        return replace(self, **taken)
 
-    def plane(self, axes: Array) -> tuple["SteinRows", Array]:
-        """Project on two axes; with bounds or integers, on the two columns that weigh most."""
-        if self.taper is None:
-            return SteinRows(self.points @ axes, self.kernel, self.drift @ axes), axes
-        columns = np.sort(np.argsort(-np.square(axes).sum(axis=1))[:2])
-        kept = {name: value[..., columns] for name, value in self._arrays()}
-        step = None if self.step is None else self.step[columns]
-        return replace(self, step=step, **kept), np.eye(len(axes))[:, columns]
+    def plane(self) -> tuple["SteinRows", Array]:
+        """Return the two columns that fit worst for f(x) = 1 and f(x) = x, and their axes."""
+        x, misfit = self.points, 0
+        constant, linear = self.drift.copy(), self.drift * x + self._taper()
+        for j, step, u, v in self._steps():
+            constant[:, [j]] = u - v
+            linear[:, [j]] = (u - v) * x[:, [j]] + (u + v) * step / 2
+        for values in (constant, linear):
+            misfit += values.sum(axis=0) ** 2 / np.maximum(np.square(values).sum(axis=0), 1e-300)
+        columns = np.sort(np.argsort(misfit)[-2:])
+        kept: dict[str, Any] = {name: value[:, columns] for name, value in self._arrays()}
+        steps = None if self.step is None else self.step[columns]
+        return replace(self, step=steps, **kept), 1.0 * (np.arange(x.shape[1])[:, None] == columns)
 
     def matrices(
         self, other: "SteinRows", bandwidths: Array, dtype: DTypeLike = float
@@ -101,6 +108,21 @@ class SteinRows:
                 above, below = self._shifted(squared, targets, j, step / 2, rate)
                 total[..., j] = (2 / step) * (u.mT @ above - v.mT @ below)[..., 0, :]
             yield total
+
+    def column_field(self, knots: Array, bandwidth: float) -> Array:
+        """Return ``T_j k(x_ij, knot)`` for a kernel on each column alone: (..., n, d, knots)."""
+        offsets, rate = self.points[..., None] - knots, bandwidth**-2
+        if self._smooth():
+            value, slope, _ = self.kernel.derivatives(offsets * offsets * rate)
+            pull = 2 * rate * self._taper()[..., None] * slope * offsets
+            total = self.drift[..., None] * value + pull
+        else:
+            total = np.zeros_like(offsets)
+        for j, step, u, v in self._steps():
+            moved = (offsets[..., j, :] + shift for shift in (step / 2, -step / 2))
+            above, below = (self.kernel.profile(gap * gap * rate) for gap in moved)
+            total[..., j, :] = (2 / step) * (u * above - v * below)
+        return total
 
     def bumps(self, targets: Array, bandwidths: Array, dtype: DTypeLike = float) -> Iterator[Array]:
         """Yield each row's share of the divergence of `field`, (..., n, m), for each bandwidth.

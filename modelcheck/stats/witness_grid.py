@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from modelcheck.stats.arguments import Array
@@ -51,14 +52,20 @@ def grid_density(axes: Sequence[Array], cells: Array) -> Array:
     return ndimage.gaussian_filter(counts / (len(cells) * volume), widths)
 
 
-def simultaneous_band(values: Array, prob: float = BAND_PROB) -> Array:
+def simultaneous_band(
+    values: Array, prob: float = BAND_PROB, unseen: ArrayLike = 0.0, views: int = 1
+) -> Array:
     """Return the half-width that the whole witness stays within with probability ``prob``.
 
     ``values`` is (bandwidth, set, point), over exchangeable sets whose witnesses have mean zero.
     The band holds for all bandwidths at once, so showing the best of them does not spoil it.
+
+    A bootstrap sees no variance where the sample has a gap; ``unseen`` is a standard deviation to
+    add for that, for each bandwidth. ``views`` counts the pictures that this was the worst of.
     """
     n_sets = values.shape[1]
     spread = np.sqrt(np.einsum("ksg,ksg->kg", values, values) / n_sets)
     spread += 0.1 * spread.max(axis=1, keepdims=True) + np.finfo(values.dtype).tiny
     largest = np.sort((np.abs(values) / spread[:, None]).max(axis=(0, 2)))
-    return (1 + 1e-4) * largest[int(np.ceil(prob * n_sets)) - 1] * spread
+    critical = np.sqrt(largest[int(np.ceil(prob * n_sets)) - 1] ** 2 + 2 * np.log(views))
+    return (1 + 1e-4) * critical * np.hypot(spread, np.reshape(unseen, (-1, 1)))
