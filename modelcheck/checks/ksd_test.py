@@ -201,10 +201,12 @@ class _Setup:
     def frame(self, rows: Array) -> Frame:
         return fit_frame(rows, self.work.rng(2), by_column=self.fixed is None)
 
-    def bandwidths(self, points: Array, frame: Frame) -> Array:
+    def bandwidths(self, points: Array, frame: Frame, integer: bool) -> Array:
         if self.fixed is not None:
             return self.fixed / frame.scale[0]
-        return choose_bandwidths(points, self.rule, self.work.rng(3), LADDER)
+        # A narrower kernel would take the rounding of continuous data for misfit.
+        ladder = LADDER if integer else replace(LADDER, spacings=3.0)
+        return choose_bandwidths(points, self.rule, self.work.rng(3), ladder)
 
     def by_column(self, rows: SteinRows, plan: Plan, groups: Array, dtype: type) -> _ByColumn:
         if self.rule or self.fixed is not None or rows.points.shape[1] == 1:
@@ -221,7 +223,7 @@ class _Setup:
 def _all_pairs(
     rows: SteinRows, plan: Plan, setup: _Setup, frame: Frame
 ) -> tuple[Resampled, _ByColumn, Embedding]:
-    n, bandwidths = len(rows.points), setup.bandwidths(rows.points, frame)
+    n, bandwidths = len(rows.points), setup.bandwidths(rows.points, frame, rows.step is not None)
     dtype = working_precision(rows.points, bandwidths)
     if np.abs(rows.drift).max() > 1e6 or bandwidths.min() < 1e-4:
         dtype = np.float64
@@ -234,7 +236,10 @@ def _all_pairs(
 def _binned(
     rows: SteinRows, plan: Plan, setup: _Setup, frame: Frame
 ) -> tuple[Resampled, _ByColumn, Embedding]:
-    (n, d), bandwidths = rows.points.shape, setup.bandwidths(rows.points, frame)
+    (n, d), bandwidths = (
+        rows.points.shape,
+        setup.bandwidths(rows.points, frame, rows.step is not None),
+    )
     # Features at a row's own place would not have mean zero, so the landmarks leave the sample.
     chosen = setup.work.rng(6).choice(n, min(count_landmarks(d), n // 4), replace=False)
     landmarks = np.unique(rows.points[chosen], axis=0)
@@ -258,7 +263,7 @@ def _simulated(
     # Scale and bandwidths come from the target, so they favour none of the data sets.
     typical = states[np.searchsorted(chances.cumsum(), (np.arange(500) + 0.5) / 500)]
     frame = replace(setup.frame(typical), scale=np.ones(1))
-    bandwidths = setup.bandwidths(frame(typical), frame)
+    bandwidths = setup.bandwidths(frame(typical), frame, True)
     rows, n = stein_rows(target, states, frame, setup.kernel), len(sample.rows)
     counts = np.bincount(np.searchsorted(states[:, 0], sample.rows[:, 0]), minlength=len(states))
 

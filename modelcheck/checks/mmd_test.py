@@ -121,6 +121,8 @@ def mmd_test(
         fixed = np.ones(1)
     frame = _frame(pooled, kernel, fixed is not None, standardize, pca, work.rng(2))
     points = frame(pooled.rows)
+    # Placeholders such as 1e300 stay far from everything, but can still be squared.
+    np.clip(points, -1e60, 1e60, out=points)
     if fixed is None:
         bandwidths = choose_bandwidths(points, bandwidth, work.rng(3), Ladder())
     else:

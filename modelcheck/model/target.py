@@ -14,10 +14,10 @@ from pymc.distributions.mixture import _HurdleRV
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.logprob.transforms import CircularTransform
 
-from modelcheck.model.fitted import observed_values
 from modelcheck.model.graph import ModelGraph, Node, Params, graph_of, operations
 from modelcheck.model.likelihood import logp_graph
 from modelcheck.model.objective import Objective
+from modelcheck.model.observed import observed_values
 from modelcheck.model.posterior import read_posterior, shape_of
 from modelcheck.model.source import read_source
 from modelcheck.stats.arguments import Array, finite_floats

@@ -20,12 +20,14 @@ FOLDS = 5
 class Ladder:
     """Bandwidths in geometric steps from ``start`` to ``stop`` times the median distance.
 
-    Data with fine structure pull the start down to this ``quantile`` of the distances.
+    Data with fine structure pull the start down to this ``quantile`` of the distances. On tied
+    data it is at least ``spacings`` times the smallest positive distance.
     """
 
     quantile: float = 0.02
     start: float = 0.2
     stop: float = 1.0
+    spacings: float = 1.0
 
 
 def choose_bandwidths(
@@ -50,12 +52,13 @@ def choose_bandwidths(
     if rule is None:
         close_pairs = max(int(len(positive) * ladder.quantile), min(100, len(positive) // 2))
         lowest = np.clip(positive[close_pairs], lowest, median * ladder.start)
-    if lowest < positive[0] and (len(positive) < len(distances) or _has_ties(points)):
-        lowest = positive[0]
+    floor = positive[0] * (ladder.spacings if rule is None else 1)
+    if lowest < floor and (len(positive) < len(distances) or _has_ties(points)):
+        lowest = floor
     if rule == "cv":
         return np.array([_cross_validated(squareform(distances), sample.shape[1], lowest, rng)])
     if lowest > 0.9 * median * ladder.stop:
-        return np.array([median])
+        return np.array([max(lowest, median)])
     return np.geomspace(lowest, median * ladder.stop, LADDER_STEPS)
 
 

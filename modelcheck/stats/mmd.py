@@ -182,28 +182,37 @@ def _feature_mmd(
     """Return the squared distance of mean features, for each (group, feature) array of sums."""
     m, n, observed = split.m, split.n, split.weights(split.in_x, float)
     sizes = np.ones(m + n) if split.groups is None else np.bincount(split.groups)
-    free = np.arange(len(sizes)) < split.n_free
+    free, eps = np.arange(len(sizes)) < split.n_free, np.finfo(dtype).eps
     blocks, summaries = [], []
     for weights in split.blocks(n_resamples, dtype, work):
         columns = []
         for sums in features():
             centred = (sums - np.outer(sizes / (m + n), sums.sum(axis=0))) / (m * n)
             means = weights @ centred.astype(dtype)
-            columns.append(np.vecdot(means, means))
+            columns.append(np.vecdot(means, means).astype(float))
+            if sizes[0] == 1 and m != n:
+                # Features understate k(x, x) for an outlying row, so leave out what it adds.
+                # A squared weight is (n - m) times the weight, plus a constant.
+                own = np.vecdot(sums, sums) * free * (n - m) / (m * n) ** 2
+                columns[-1] -= (weights - observed) @ own
             if not blocks:
-                # The bias is the variance of the two means, which the groups' spread estimates.
-                bias = sum(
-                    sums[free & side].var(axis=0, ddof=1).sum() / (sizes[0] * count)
-                    if count > 1
-                    else np.nan
-                    for side, count in ((split.in_x, m), (~split.in_x, n))
-                )
-                noise = np.square(np.finfo(dtype).eps * sums[free] / min(m, n)).sum()
-                summaries.append((np.square(observed @ centred).sum(), bias, noise))
+                biased = np.square(observed @ centred).sum()
+                noise = 256 * eps * np.median(np.vecdot(means, means))
+                noise += np.square(eps * sums[free] / min(m, n)).sum()
+                summaries.append((biased, _bias(sums[free], split, sizes[0]), noise))
         blocks.append(np.stack(columns, axis=1))
     biased, bias, noise = np.transpose(summaries)
     statistics = np.concatenate(blocks) - (bias if unbiased else np.zeros_like(bias))
     return Resampled(statistics, tie_tolerance(statistics, noise, 1e-4), biased, biased - bias)
+
+
+def _bias(sums: Array, split: Split, size: int) -> float:
+    """Estimate the variance of the two mean features from the spread between equal groups."""
+    if min(split.m, split.n) == 1:
+        return np.nan
+    in_x = split.in_x[: split.n_free]
+    sides = (sums[in_x], split.m), (sums[~in_x], split.n)
+    return sum(side.var(axis=0, ddof=1).sum() / (size * count) for side, count in sides)
 
 
 def _weighted(weights: Array, values: Array) -> Array:

@@ -124,13 +124,16 @@ def undeclared_edges(target: Target, rows: Array, scale: Array, labels: Sequence
     for width, j, sign, row in edges[:EDGES_TRIED]:
         width = width or 1e-3 * scale[j]
         beyond = np.geomspace(min(width, scale[j]) / 20, 1e4 * scale[j], 160)
-        offsets = np.concatenate([np.linspace(-width, 0, 16), beyond])
+        far = np.geomspace(1e12, 1e16, 5) * scale[j]
+        offsets = np.concatenate([np.linspace(-width, 0, 16), beyond, far])
         place, every = rows[row, j], np.ones(len(offsets), dtype=int)
         slopes = sign * _along(target.score, rows, row * every, j * every, place + sign * offsets)
         where = f"{'below' if sign < 0 else 'above'} {labels[j]} = {place:.6g}"
         defined = np.isfinite(slopes)
         undefined = not defined[(offsets > 0) & (offsets < 10 * min(width, scale[j]))].all()
-        endless = (slopes[-5:] > 0).all() or not slopes[offsets > 0].any()
+        # A density must fall faster than 1 / x to have a finite integral.
+        endless = (slopes[-5:] > -1.01 / far).all() and slopes[-5:].any()
+        endless |= not slopes[offsets > 0].any()
         if undefined or endless:
             fault = "is not finite just" if undefined else "belongs to no density that goes on"
             raise ValueError(

@@ -19,7 +19,11 @@ def grid_axes(points: Array, size: int, lower: Array, upper: Array) -> list[Arra
         left, right = sample[len(sample) // 20], sample[-1 - len(sample) // 20]
         reach = (right - left) * (5 if len(lower) == 1 else 1) or np.inf
         low, high = max(column.min(), left - reach), min(column.max(), right + reach)
-        pad = 0.08 * (high - low) or 1.0
+        pad = (
+            max(0.08 * (high - low), 1e-12 * abs(high))
+            if high > low
+            else max(1.0, 1e-12 * abs(high))
+        )
         axes.append(np.linspace(max(low - pad, least), min(high + pad, most), size))
     return axes
 

@@ -67,6 +67,7 @@ KSD_NULLS = {
     "normal": (lambda rng: rng.normal(size=200), normal_score, {}),
     "normal, 20 rows": (lambda rng: rng.normal(size=20), normal_score, {}),
     "normal, 20 dimensions": (lambda rng: rng.normal(size=(200, 20)), normal_score, {}),
+    "normal, rounded to 0.1": (lambda rng: rng.normal(size=300).round(1), normal_score, {}),
     "Cauchy": (lambda rng: rng.standard_cauchy(200), lambda x: -2 * x / (1 + x * x), {}),
     "exponential": (lambda rng: rng.exponential(size=200), lambda x: -np.ones_like(x), POSITIVE),
     "half-normal": (lambda rng: np.abs(rng.normal(size=200)), normal_score, POSITIVE),
