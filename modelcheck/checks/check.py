@@ -116,12 +116,6 @@ def check(
     ]
     ranked.sort(key=lambda entry: entry[0].adjusted_pvalue)
     pvalue = ranked[0][0].adjusted_pvalue if ranked else 1.0
-    # A prior that ruins the fit is the cause of whatever else is found.
-    ranked.sort(
-        key=lambda entry: (
-            entry[0].diagnosis != "prior conflict" or entry[0].pvalue > 1.5 / entry[1].n_replicates
-        )
-    )
     result = CheckResult(
         pvalue=pvalue,
         mcse=min(0.5, ranked[0][1].mcse / share) if ranked else 0.0,

@@ -8,7 +8,7 @@ from modelcheck.model.graph import Params
 from modelcheck.model.hierarchy import hierarchy_of
 from modelcheck.model.likelihood import Likelihood, logp_graph
 from modelcheck.model.objective import Objective
-from modelcheck.model.posterior import Posterior, shape_of
+from modelcheck.model.posterior import Posterior
 
 
 def point_estimate(
@@ -39,22 +39,6 @@ def median(likelihood: Likelihood, nodes: Any, draws: Params, rest: Params) -> P
         return rest
     space = Objective(likelihood.graph, likelihood.data, nodes, [], draws)
     return space.unpack(np.median(space.pack(draws), axis=0, keepdims=True), rest)
-
-
-def completed(
-    given: Params,
-    model: Any,
-    likelihood: Likelihood,
-    posterior: Posterior | None,
-    rng: np.random.Generator,
-) -> Params:
-    """Fill in the variables that ``given`` lacks from a posterior draw, or else with zeros."""
-    drawn = posterior.take(posterior.spread(1, rng)) if posterior else {}
-    point: Params = {}
-    for node in likelihood.graph.free:
-        shape = (1, *shape_of(node, model, likelihood.graph, point, likelihood.data))
-        point[node.name] = (drawn | given).get(node.name, np.zeros(shape, node.value.dtype))
-    return point
 
 
 def _mode(likelihood: Likelihood, draws: Params) -> Params | None:

@@ -59,7 +59,7 @@ def starting_from(dist: Variable, value: Variable) -> Variable:
 def in_value_order(dist: Variable, scores: Variable) -> Variable:
     """Return values from `univariate` to the axis order of the variable itself."""
     walk = isinstance(dist.owner.op, RandomWalkRV)
-    return pt.moveaxis(scores, 0, time_axis(dist)) if walk else scores
+    return pt.moveaxis(pt.atleast_Nd(scores, n=dist.ndim), 0, time_axis(dist)) if walk else scores
 
 
 @singledispatch

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import pytensor.tensor as pt
 from pymc.data import MinibatchOp
 from pymc.distributions.distribution import PartialObservedRV
@@ -142,6 +143,14 @@ def value_ancestors(outputs: Iterable[Variable]) -> Iterator[Variable]:
 def operations(graph: Variable) -> list[Any]:
     """List the operations in a graph."""
     return [variable.owner.op for variable in ancestors([graph]) if variable.owner]
+
+
+def held_value(leaf: Variable) -> Array | None:
+    """Return the array in a constant or a ``pm.Data``, and None for any other variable."""
+    value = (
+        leaf.get_value(borrow=True) if hasattr(leaf, "get_value") else getattr(leaf, "data", None)
+    )
+    return value if isinstance(value, np.ndarray) else None
 
 
 def is_random(graph: Variable) -> bool:

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from pymc.distributions.censored import CensoredRV
 from pytensor.graph import Apply, Variable
 
 from modelcheck.model.batched import Program
-from modelcheck.model.graph import ModelGraph, Node, value_ancestors
+from modelcheck.model.graph import ModelGraph, Node, held_value, value_ancestors
 from modelcheck.model.hierarchy import clients_of, operation_name
 from modelcheck.model.labels import coords_of, dims_of
 from modelcheck.model.outcome import label_text
@@ -51,13 +52,7 @@ def leaves_of(subject: Subject) -> Iterator[Leaf]:
 
 
 def _is_data(variable: Variable, data: Mapping[Variable, Any]) -> bool:
-    held = variable in data or hasattr(variable, "data") or hasattr(variable, "get_value")
-    return (
-        variable.owner is None
-        and held
-        and hasattr(variable.type, "broadcastable")
-        and variable.type.ndim > 0
-    )
+    return np.ndim(data.get(variable, held_value(variable))) > 0
 
 
 def _partner(

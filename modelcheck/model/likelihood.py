@@ -13,7 +13,7 @@ from pymc.distributions.moments.means import mean
 from pymc.exceptions import UndefinedMomentException
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph import Variable
-from pytensor.tensor.random.basic import NormalRV
+from pytensor.tensor.random.basic import NegBinomialRV, NormalRV, PoissonRV, StudentTRV
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
@@ -21,9 +21,23 @@ from modelcheck.model import families
 from modelcheck.model.graph import ModelGraph, Node, Params, copied, function_of, value_ancestors
 from modelcheck.model.outcome import Outcome
 from modelcheck.stats.arguments import Array
+from modelcheck.stats.distributions import negative_binomial_scores, poisson_scores, student_scores
 from modelcheck.stats.scores import Scores
 
 type Function = Callable[..., list[Array]]
+# A function that makes scores, and the graphs of its arguments.
+type Scoring = tuple[Callable[..., Scores], list[Variable]]
+
+# Short cuts to what ``pm.logcdf`` gives, several times as fast.
+_QUICK_SCORES: dict[type, Callable[..., Scoring]] = {
+    NormalRV: lambda y, mu, sigma: (Scores.from_normal, [(y - mu) / sigma]),
+    StudentTRV: lambda y, nu, mu, sigma: (student_scores, [(y - mu) / sigma, nu.astype("float64")]),
+    PoissonRV: lambda y, mu: (poisson_scores, [y, mu.astype("float64")]),
+    NegBinomialRV: lambda y, n, p: (
+        negative_binomial_scores,
+        [y, n.astype("float64"), p.astype("float64")],
+    ),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +51,8 @@ class Likelihood:
     ----------
     data
         Values for leaves of the graph: other observed variables, and any replaced ``pm.Data``.
+    example
+        Any value of the parameters, for their shapes.
     template, fill
         The observed array, and the free variable that supplies the entries marked in a mask.
     """
@@ -46,6 +62,7 @@ class Likelihood:
     outcome: Outcome
     data: Mapping[Variable, Any]
     template: Array
+    example: Params
     fill: tuple[str, Array] | None = None
 
     def observed(self, params: Params) -> Array:
@@ -109,24 +126,25 @@ class Likelihood:
     @property
     def has_scores(self) -> bool:
         """Whether a distribution function is known, for the variable or for its innovations."""
-        return self._score_graphs is not None
+        return self._scoring is not None
 
     def scores(self, params: Params, values: Array) -> Scores:
         """Return each observation's normal score."""
-        assert self._score_graphs is not None
-        found = [self._pick(x, values) for x in self._scorer(params, values)]
+        assert self._scoring is not None
+        first, *rest = self._scorer(params, values)
+        found = [self._pick(first, len(values)), *(self._pick(x, 1) for x in rest)]
         if any(np.isnan(x.sum()) and np.isnan(x).any() for x in found):
             raise ValueError(
                 f"The distribution function of {self.outcome.name!r} is NaN at some parameter "
                 "values. Check that they are valid, and any logcdf function of your own."
             )
-        return Scores.from_normal(*found) if self._score_graphs[0] else Scores.from_cdf(*found)
+        return self._scoring[0](*found)
 
     def zero_probability(self, params: Params, values: Array) -> Array | None:
-        """Return each set's expected number of zeros, where the log-density gives it."""
+        """Return each observation's chance of being zero, where the log-density gives it."""
         if self.logp_graph is None or self.logp_graph.ndim != self.template.ndim:
             return None
-        return np.exp(self.outcome.pick(self.logp(params, np.zeros_like(values[:1])))).sum(axis=1)
+        return np.exp(self.outcome.pick(self.logp(params, np.zeros_like(values[:1]))))
 
     @property
     def fitted_name(self) -> str | None:
@@ -137,11 +155,11 @@ class Likelihood:
         """Return each observation's mean or, where PyMC has none, its predictor."""
         assert self._fitted is not None
         [found] = self._fitted[1](params, values)
-        return self._pick(found, found)
+        return self._pick(found, 1)
 
-    def _pick(self, x: Array, rows: Array) -> Array:
+    def _pick(self, x: Array, rows: int) -> Array:
         x = x.reshape(len(x), *[1] * (1 + self.template.ndim - x.ndim), *x.shape[1:])
-        shape = (max(len(x), len(rows)), *self.template.shape)
+        shape = (max(len(x), rows), *self.template.shape)
         return self.outcome.pick(np.broadcast_to(x, shape))
 
     @cached_property
@@ -157,18 +175,25 @@ class Likelihood:
         return self.function([self.logp_graph])
 
     @cached_property
-    def _score_graphs(self) -> tuple[bool, list[Variable]] | None:
-        return self.graph.once(("scores", self.node), lambda: _score_graphs(self.node))
+    def _scoring(self) -> Scoring | None:
+        return self.graph.once(("scores", self.node), lambda: _scoring(self.node))
 
     @cached_property
     def _scorer(self) -> Function:
-        assert self._score_graphs is not None
-        return self.function(self._score_graphs[1])
+        assert self._scoring is not None
+        return self.function(self._scoring[1])
 
     @cached_property
     def _fitted(self) -> tuple[str, Function] | None:
-        found = self.graph.once(("fitted", self.node), lambda: _fitted_graph(self.graph, self.node))
-        return found and (found[0], self.function([found[1]]))
+        key, example = ("fitted", self.node), self.example
+        for name, graph in self.graph.once(key, lambda: _fitted_graphs(self.graph, self.node)):
+            function = self.function([graph])
+            if (
+                name == "fitted mean"
+                or function(example, self.observed(example))[0].shape[1:] == self.template.shape
+            ):
+                return name, function
+        return None
 
 
 def logp_graph(graph: ModelGraph, node: Node) -> Variable | None:
@@ -196,42 +221,38 @@ def _reads_noise(graph: Variable) -> bool:
     return any(isinstance(x.type, RandomType) for node in read for x in node.inputs)
 
 
-def _score_graphs(node: Node) -> tuple[bool, list[Variable]] | None:
-    """Return whether the graphs give z itself, or else the distribution function's two sides."""
+def _scoring(node: Node) -> Scoring | None:
     dist, value = families.univariate(node.dist, node.value)
-    normal = type(dist.owner.op) is NormalRV
-    if normal:
-        mu, sigma = dist.owner.op.dist_params(dist.owner)
-        graphs = [(value - mu) / sigma]
+    op = dist.owner.op
+    convert: Callable[..., Scores] = Scores.from_cdf
+    if type(op) in _QUICK_SCORES:
+        convert, graphs = _QUICK_SCORES[type(op)](value, *op.dist_params(dist.owner))
     elif (logcdf := _derived(pm.logcdf, dist, value)) is None:
         return None
-    elif node.discrete:
-        logp = _derived(pm.logp, dist, value)
-        below = pm.logcdf(dist, value - 1) if logp is None else None
-        graphs = [pt.exp(logcdf), pt.exp(below) if logp is None else pt.exp(logcdf) - pt.exp(logp)]
-    elif isinstance(dist.owner.op, RandomVariable):
+    elif node.discrete and (logp := _derived(pm.logp, dist, value)) is not None:
+        graphs = [upper := pt.exp(logcdf), upper - pt.exp(logp)]
+    elif isinstance(op, RandomVariable) and not node.discrete:
         graphs = [pt.exp(logcdf)]
     else:
         # Censoring, hurdles and mixtures can put atoms in a continuous variable.
-        below = value - pt.maximum(1e-12 * pt.abs(value), 1e-300)
+        below = value - (1 if node.discrete else pt.maximum(1e-12 * pt.abs(value), 1e-300))
         graphs = [pt.exp(logcdf), pt.exp(_derived(pm.logcdf, dist, below))]
-    return normal, [families.in_value_order(node.dist, graph) for graph in graphs]
+    return convert, [families.in_value_order(node.dist, graph) for graph in graphs]
 
 
-def _fitted_graph(graph: ModelGraph, node: Node) -> tuple[str, Variable] | None:
+def _fitted_graphs(graph: ModelGraph, node: Node) -> list[tuple[str, Variable]]:
+    """List what may serve as fitted values, best first."""
     if families.time_axis(node.dist) is not None:
-        return None
+        return []
     try:
-        return "fitted mean", mean(node.dist)
+        return [("fitted mean", mean(node.dist))]
     except (NotImplementedError, UndefinedMomentException):
-        pass
-    # Breadth first, so the nearest vector of parameters that has the variable's own shape.
-    for variable in value_ancestors([node.dist]):
-        pattern = getattr(variable.type, "broadcastable", None)
-        if pattern != node.dist.broadcastable or not variable.dtype.startswith("float"):
-            continue
-        shapes = zip(variable.type.shape, node.dist.type.shape, strict=True)
-        fits = all(None in pair or pair[0] == pair[1] for pair in shapes)
-        if fits and variable.owner and graph.parents(variable) and not _reads_noise(variable):
-            return "predictor", variable
-    return None
+        # Breadth first, so the parameters nearest to the distribution come first.
+        return [
+            ("predictor", variable)
+            for variable in value_ancestors([node.dist])
+            if getattr(variable.type, "broadcastable", None) == node.dist.broadcastable
+            and variable.dtype.startswith("float")
+            and graph.parents(variable)
+            and not _reads_noise(variable)
+        ]

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 from pytensor.graph import Variable
 
-from modelcheck.model.batched import Program
-from modelcheck.model.graph import function_of, value_ancestors
+from modelcheck.model.graph import function_of, held_value, value_ancestors
 from modelcheck.model.hierarchy import operation_name
 from modelcheck.model.subject import Subject
+from modelcheck.stats.arguments import Array
 
 # What the normalising constant of a truncation, or the term of a censored value, is made of.
 _TAIL_FUNCTIONS = {"BetaInc", "Erf", "Erfc", "Erfcx", "GammaInc", "GammaIncC", "Log1mexp"}
@@ -49,12 +49,8 @@ def judge_potentials(subject: Subject, declared_prior: bool) -> Subject:
     return subject
 
 
-def _arrays(potential: Variable) -> list[np.ndarray]:
-    leaves = [
-        v for v in value_ancestors([potential]) if hasattr(v, "data") or hasattr(v, "get_value")
-    ]
-    tensors = [v for v in leaves if getattr(v.type, "ndim", 0)]
-    return [value[0] for value in Program([], tensors)()]
+def _arrays(potential: Variable) -> list[Array]:
+    return [x for x in map(held_value, value_ancestors([potential])) if x is not None]
 
 
 def _reads_copy(potential: Variable, subject: Subject) -> bool:

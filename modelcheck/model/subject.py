@@ -36,6 +36,8 @@ class Subject:
     ----------
     y
         The scored observations; for a latent variable, one draw of it.
+    unseen
+        For held-out rows, the free variables that the fit knows nothing of.
     named
         The data that ``by=`` may name.
     derived
@@ -51,6 +53,7 @@ class Subject:
     posterior: "Posterior | None" = None
     stored: "Stored | None" = None
     latent: bool = False
+    unseen: tuple[str, ...] = ()
     named: Mapping[str, Any] = field(default_factory=dict)
     derived: tuple[Array, ...] = ()
     calibration: str = "exact"

@@ -10,7 +10,7 @@ from modelcheck.model.hierarchy import Hierarchy
 from modelcheck.model.likelihood import Likelihood
 from modelcheck.model.posterior import Posterior
 from modelcheck.model.prior import ImproperPriorError, Prior
-from modelcheck.references.base import Anchor, Judge, Params, Request, rows_of
+from modelcheck.references.base import Anchor, Draw, Judge, Params, Request, rows_of
 from modelcheck.references.judges import RankJudge
 from modelcheck.stats.arguments import Array
 from modelcheck.stats.blocks import stream
@@ -33,6 +33,20 @@ class Simulator:
         if self.redrawn:
             params = self.redrawn.draw(params, len(rows), rng)
         return params, self.likelihood.sample(params, len(rows), rng)
+
+
+@dataclass(frozen=True)
+class ShownAt:
+    """Hands on sets with the parameters ``shown``, unrelated to those that they were drawn from.
+
+    Where the data had no part in θ, a replicate at its own θ would beat them even if the model held.
+    """
+
+    draw: Draw
+    shown: Params
+
+    def __call__(self, rows: range, rng: np.random.Generator) -> tuple[Params, Array]:
+        return rows_of(self.shown, slice(rows.start, rows.stop)), self.draw(rows, rng)[1]
 
 
 def likelihood_of(request: Request) -> Likelihood:

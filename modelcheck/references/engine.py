@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ MOST_CELLS = 10**11
 # Anchors agree if the observed features differ between them by less than this share of the
 # features' null variance.
 _DISAGREEMENT = 0.1
+
+_pvalue = attrgetter("pvalue")
 
 
 def subjects_for(
@@ -84,17 +87,13 @@ class Run:
         if len(null) == 1:
             return pooled
         sides = ("greater", "less") if alternative == "two-sided" else (alternative,)
-        each = np.array(
-            [
-                [tail_probability(o, x, side).pvalue for o, x in zip(observed, null, strict=True)]
-                for side in sides
-            ]
-        )
         if self.reference.worst_case:
-            share = each.max(axis=1).min()
-            mcse = np.sqrt(share * (1 - share) / null.shape[1])
-            return Tail(min(1.0, len(sides) * float(share)), len(sides) * float(mcse))
-        between = len(sides) * each[each.mean(axis=1).argmin()].std(ddof=1) / np.sqrt(len(null))
+            pairs = list(zip(observed, null, strict=True))
+            tails = [[tail_probability(*pair, side) for pair in pairs] for side in sides]
+            worst = min((max(each, key=_pvalue) for each in tails), key=_pvalue)
+            return Tail(min(1.0, len(sides) * worst.pvalue), len(sides) * worst.mcse)
+        # Other anchors would give other counts, and that is Monte Carlo error too.
+        between = len(sides) * (null >= observed).mean(axis=1).std(ddof=1) / np.sqrt(len(null))
         return Tail(pooled.pvalue, max(pooled.mcse, float(between)))
 
     def calibration(self, disagreement: float = 0.0) -> tuple[str, tuple[str, ...]]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from modelcheck.model.estimate import completed, point_estimate
+from modelcheck.model.estimate import point_estimate
 from modelcheck.model.graph import function_of
 from modelcheck.model.hierarchy import hierarchy_of
 from modelcheck.model.posterior import read_params
@@ -45,7 +45,7 @@ def given_point(
     likelihood, subject = likelihood_of(request), request.subject
     graph = likelihood.graph
     given = read_params(params, subject.source.model, graph, likelihood.data)
-    point = completed(given, subject.source.model, likelihood, subject.posterior, rng)
+    point = likelihood.example | given
     lacking = [node for node in graph.lineage(likelihood.node.dist) if node.name not in given]
     if lacking and redraw and request.uses == "values":
         redrawn = redrawable(likelihood, hierarchy_of(likelihood, point), [point], rng)

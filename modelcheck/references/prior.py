@@ -7,7 +7,7 @@ import numpy as np
 from modelcheck.model.graph import Node
 from modelcheck.model.likelihood import Likelihood
 from modelcheck.model.prior import Prior
-from modelcheck.references.anchors import cannot_sample, likelihood_of
+from modelcheck.references.anchors import ShownAt, cannot_sample, likelihood_of
 from modelcheck.references.base import Anchor, Params, Reference, Request, rows_of
 from modelcheck.references.judges import RankJudge
 from modelcheck.stats.arguments import Array
@@ -16,15 +16,12 @@ from modelcheck.stats.blocks import stream
 
 @dataclass(frozen=True)
 class _PriorSimulator:
-    """Draws sets from the prior, and hands them on with the unrelated parameters ``shown``."""
-
     likelihood: Likelihood
     prior: Prior
-    shown: Params
 
     def __call__(self, rows: range, rng: np.random.Generator) -> tuple[Params, Array]:
-        values = self.likelihood.sample(self.prior.draw_constrained(len(rows), rng), len(rows), rng)
-        return rows_of(self.shown, slice(rows.start, rows.stop)), values
+        params = self.prior.draw_constrained(len(rows), rng)
+        return params, self.likelihood.sample(params, len(rows), rng)
 
 
 def prior(request: Request) -> Reference:
@@ -35,12 +32,11 @@ def prior(request: Request) -> Reference:
         )
     graph, paired = likelihood.graph, request.uses == "params"
     law = Prior(graph, graph.free if paired else _needed(likelihood), likelihood.data)
-    # At its own θ a replicate would beat the data every time, even under a correct model.
     shown = law.draw_constrained(request.n_replicates if paired else 1, rng)
     first = rows_of(shown, slice(1))
     if not likelihood.can_sample(first):
         raise cannot_sample(likelihood)
-    simulate = _PriorSimulator(likelihood, law, shown)
+    simulate = ShownAt(_PriorSimulator(likelihood, law), shown)
     judge = (
         RankJudge.from_draws(likelihood.outcome, simulate, rng)
         if request.uses == "scores"

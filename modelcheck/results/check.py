@@ -111,7 +111,9 @@ class CheckResult(Result):
         shown = [f"{f.variable}: {f}" if several else str(f) for f in flagged[:_MOST_PRINTED]]
         if len(flagged) > _MOST_PRINTED:
             shown.append(f"{len(flagged) - _MOST_PRINTED} more in summary().")
-        closing = [f"Next: {flagged[0].advice}"] if flagged else []
+        # A prior that ruins the fit may be the cause of whatever else is found.
+        causes = sorted(flagged, key=lambda finding: finding.diagnosis != "prior conflict")
+        closing = [f"Next: {causes[0].advice}"] if flagged else []
         if not flagged and self.findings:
             worst = self.findings[0]
             name = f"{worst.diagnosis} by {worst.by}" if worst.by else worst.diagnosis

@@ -61,20 +61,22 @@ def upper_tails(statistics: Array, tolerance: float = 0.0) -> Array:
     """Give each of B + 1 exchangeable sets (rows) its own upper-tail p-value, column by column."""
     _refuse_nan(statistics[0], statistics[1:])
     columns = np.ascontiguousarray(statistics.T, dtype=float)
-    tails = np.empty_like(columns)
-    for column, out in zip(columns, tails, strict=True):
-        order = np.argsort(column)
-        ordered = column[order]
-        below = np.searchsorted(ordered, ordered - _slack(ordered, ordered, tolerance))
-        out[order] = 1 - below / len(column)
+    order, size = np.argsort(columns, axis=1), len(statistics)
+    ordered = np.take_along_axis(columns, order, axis=1)
+    slack = _slack(ordered[:, 1:], columns, tolerance, axis=1)
+    # Each value counts from the first of the run that it ties with.
+    starts = np.arange(1, size) * (ordered[:, :-1] < ordered[:, 1:] - slack)
+    tails = np.ones_like(columns)
+    np.put_along_axis(tails, order[:, 1:], 1 - np.maximum.accumulate(starts, axis=1) / size, axis=1)
     return tails.T
 
 
-def _slack(observed: Array, null: Array, tolerance: float) -> Array:
+def _slack(observed: Array, null: Array, tolerance: float, axis: int | None = None) -> Array:
     # A statistic that cancels to zero still carries the rounding error of a typical value.
-    sizes = np.abs(null.ravel()[:: max(1, null.size // 64)])
-    sizes = np.sort(sizes[np.isfinite(sizes)])
-    typical = sizes[len(sizes) // 2] if len(sizes) else 0.0
+    values = null.ravel() if axis is None else null
+    some = values[..., :: max(1, values.shape[-1] // 64)]
+    sizes = np.sort(np.where(np.isfinite(some), np.abs(some), 0.0), axis=-1)
+    typical = sizes[..., sizes.shape[-1] // 2, None] if axis else sizes[len(sizes) // 2]
     own = np.where(np.isfinite(observed), np.abs(observed), 0.0)
     return np.maximum(ROUNDING * np.maximum(own, typical), tolerance)
 

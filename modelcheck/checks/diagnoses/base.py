@@ -32,12 +32,14 @@ class Contrast:
 
     With g = f times ``matrix``: ``"norm"`` is |g|², ``"max"`` the largest |g|, and ``"up"`` and
     ``"down"`` are the sum of g and its negative. ``weight`` is its share of the overall level.
+    ``view`` and ``feature`` default to those of the diagnosis.
     """
 
     matrix: Array
     weight: float
     form: Literal["norm", "max", "up", "down"] = "norm"
     view: View | None = None
+    feature: str | None = None
 
     def statistic(self, projected: Array) -> Array:
         if self.form == "norm":
@@ -62,6 +64,9 @@ class Diagnosis:
         The size of the misfit, from the centred features of the data and of the replicates.
     absorbed_below
         If the refit leaves less than this share of its variance, the model fits it by construction.
+    studentised_by
+        A feature that holds each set's own variance of the terms summed. Dividing by it keeps heavy
+        tails or overdispersion from passing for a trend.
     """
 
     name: str
@@ -71,6 +76,7 @@ class Diagnosis:
     effect: Callable[[Array, Array], float]
     by: str = ""
     absorbed_below: float = 0.01
+    studentised_by: str | None = None
 
 
 class Probe(Protocol):

@@ -9,12 +9,14 @@ from modelcheck.checks.diagnoses.base import Contrast, Diagnosis, View, both_way
 from modelcheck.references.base import Sets
 from modelcheck.stats.arguments import Array
 from modelcheck.stats.kernels import KERNELS, kernel_root, leading_eigenpairs
-from modelcheck.stats.scores import GRID
+from modelcheck.stats.scores import GRID, grid_index
 from modelcheck.stats.stein import SteinRows
 
 _MMD_BANDWIDTHS = (0.15, 0.4, 1.0)
 _VIEW_BANDWIDTH = 0.35
+_RARE_ZERO = 0.03
 _ONE = np.ones(1)
+_FIRST, _SECOND = np.eye(2)
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,19 @@ class DistributionProbe:
             "extreme": np.maximum(surprise.max(axis=1), -surprise.min(axis=1))[:, None],
         }
         if self.counts:
-            expected = sets.judge.zero_probability(sets.params, sets.values)
-            zeros = np.count_nonzero(sets.y == 0, axis=1)
-            features["zeros"] = (zeros - (0.0 if expected is None else expected))[:, None]
+            chance, zero = sets.judge.zero_probability(sets.params, sets.values), sets.y == 0
+            excess = zero if chance is None else zero - chance
+            # The score test for zero inflation weighs each zero by how unexpected it is.
+            weights = 1.0 if chance is None else 1 / (chance + _RARE_ZERO)
+            features["zeros"] = np.stack([excess.sum(axis=1), (excess * weights).sum(axis=1)], 1)
+            # Likewise, that for overdispersion weighs each count by its mean.
+            mean = (
+                sets.judge.fitted(sets.params, sets.values)
+                if sets.judge.fitted_name == "fitted mean"
+                else np.ones((1, self.n))
+            )
+            weighted = np.vecdot(sets.scores.square, mean) / np.maximum(mean.mean(axis=1), 1e-300)
+            features["squares"] = np.stack([sets.scores.square.sum(axis=1), weighted], 1)
         return features
 
     def diagnoses(self, observed: Sets) -> list[Diagnosis]:
@@ -65,7 +77,10 @@ class DistributionProbe:
             Diagnosis(
                 "dispersion",
                 "histogram",
-                both_ways(square, 1.5, 0.7),
+                (
+                    *both_ways(square, 1.0, 0.6),
+                    *([Contrast(_SECOND, 1.5, "up", feature="squares")] if self.counts else []),
+                ),
                 view,
                 lambda f, _: np.sqrt(max(0.0, 1 + f @ square / n)) - 1,
                 absorbed_below=0.2,
@@ -84,42 +99,38 @@ class DistributionProbe:
             ),
         ]
         if self.counts:
-            share = View(_ONE / n, "", "share, data minus model", labels=("zeros",))
+            share = View(_FIRST[:, None] / n, "", "share, data minus model", labels=("zeros",))
+            contrasts = (*both_ways(_FIRST, 0.7, 0.6), Contrast(_SECOND, 1.5, "up"))
             found.append(
-                Diagnosis(
-                    "zeros",
-                    "zeros",
-                    both_ways(_ONE, 1.2, 0.8),
-                    share,
-                    lambda f, _: f[0] / n,
-                    "",
-                    0.03,
-                )
+                Diagnosis("zeros", "zeros", contrasts, share, lambda f, _: f[0] / n, "", 0.03)
             )
         return found
 
 
 def _odd(z: Array) -> Array:
-    return _beyond_mean_and_variance(z * np.hypot(z, 1.0))
+    """Skew and kurtosis grow more slowly here than z³ and z⁴, so one outlier passes for neither."""
+    return _beyond(np.vander(z, 3), z * np.hypot(z, 1.0))
 
 
 def _even(z: Array) -> Array:
-    return _beyond_mean_and_variance(-np.log1p(z * z / 3))
+    return _beyond(np.vander(z, 3), -np.log1p(z * z / 3))
 
 
-def _beyond_mean_and_variance(values: Array) -> Array:
-    """Make a function of the score orthogonal to 1, z and z² under the standard normal.
-
-    Functions that grow more slowly than z³ and z⁴ keep one outlier from passing for skew.
-    """
-    weight, basis = np.exp(-(GRID**2) / 4), np.vander(GRID, 3)
-    return values - basis @ np.linalg.lstsq(basis * weight[:, None], values * weight)[0]
+def _beyond(basis: Array, values: Array) -> Array:
+    """Make functions of the score orthogonal to those in ``basis``, under the standard normal."""
+    weight = np.exp(-(GRID**2) / 4)
+    return values - basis @ np.linalg.lstsq((basis.T * weight).T, (values.T * weight).T)[0]
 
 
 @cache
 def _kernel_roots() -> list[Array]:
-    """Return features whose squared norm is the MMD at each bandwidth, and lastly the KSD."""
+    """Return features whose squared norm is the MMD at each bandwidth, and lastly the KSD.
+
+    What other diagnoses name is taken out, the far tails too, so that a misfit is not reported twice.
+    """
     roots = [kernel_root(KERNELS["gaussian"], GRID, bandwidth) for bandwidth in _MMD_BANDWIDTHS]
     rows = SteinRows(GRID[:, None], KERNELS["imq"], -GRID[:, None])
     values, vectors = leading_eigenpairs(next(rows.matrices(rows, _ONE)), 1e-4)
-    return [*roots, vectors * np.sqrt(values)]
+    named = np.column_stack([np.vander(GRID, 3), _odd(GRID), _even(GRID)])
+    bulk = grid_index(np.clip(GRID, -2.5, 2.5))
+    return [_beyond(named, root)[bulk] for root in (*roots, vectors * np.sqrt(values))]

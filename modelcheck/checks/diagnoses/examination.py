@@ -129,7 +129,11 @@ def _rank(
     statistics, spreads = [], []
     for diagnosis in diagnoses:
         for contrast in diagnosis.contrasts:
-            projected = project(features[diagnosis.feature], contrast.matrix)
+            projected = project(features[contrast.feature or diagnosis.feature], contrast.matrix)
+            if diagnosis.studentised_by:
+                own = np.array([s.features[diagnosis.studentised_by] for s in run.samples])
+                # Never below the usual variance, lest a nearly constant set stand out.
+                projected /= np.sqrt(np.maximum(own, np.median(own, axis=1, keepdims=True) + 1e-12))
             statistics.append([contrast.statistic(x) for x in projected])
             if contrast.form in ("up", "down"):
                 projected = projected.sum(axis=2, keepdims=True)
@@ -142,11 +146,11 @@ def _rank(
     overall = strongest(evidences, weights)
     ranked, start = [], 0
     for diagnosis in diagnoses:
-        own = slice(start, start := start + len(diagnosis.contrasts))
-        score = strongest(evidences[..., own], weights[own])
+        span = slice(start, start := start + len(diagnosis.contrasts))
+        score = strongest(evidences[..., span], weights[span])
         alone, adjusted = (run.tail(score[:, :1], null[:, 1:]) for null in (score, overall))
         winner = diagnosis.contrasts[
-            (evidences[:, 0, own].mean(axis=0) + np.log(weights[own])).argmax()
+            (evidences[:, 0, span].mean(axis=0) + np.log(weights[span])).argmax()
         ]
         finding = _finding(
             run, diagnosis, winner.view or diagnosis.view, features[diagnosis.feature]

@@ -63,6 +63,10 @@ class TrendProbe:
         for moment, values in zip(
             self._moments, (sets.scores.mean, sets.scores.square), strict=False
         ):
+            features[f"variance of {moment}"] = (
+                np.vecdot(values, values)[:, None] / self._n
+                - values.mean(axis=1, keepdims=True) ** 2
+            )
             sums = (self._summer @ values.T).T if self._bins else values
             for i in range(len(self._bins)):
                 features[f"{moment} {i}"] = sums[:, self._ends[i] : self._ends[i + 1]]
@@ -166,6 +170,7 @@ def _diagnosis(moment: str, feature: str, bins: _Bins, share: float, n: int) -> 
         view,
         partial(_root_mean_square, basis, unit, n),
         bins.name,
+        studentised_by=f"variance of {moment}",
     )
     grouped = bins.modelled and len(bins.labels) > 4 and moment == "mean"
     return replace(diagnosis, absorbed_below=0.6) if grouped else diagnosis

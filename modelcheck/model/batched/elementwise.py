@@ -48,7 +48,8 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "Second": lambda shape_of, x: _like(x, shape_of),
     "Switch": _switch,
     "Pow": _power,
-    "Clip": np.clip,
+    # Not np.clip: PyMC passes x itself for a missing bound, so the lower bound must win.
+    "Clip": lambda x, low, high: np.where(x < low, low, np.minimum(x, high)),
     "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "Softplus": lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
     "Log1mexp": lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
