@@ -14,7 +14,7 @@ from modelcheck.checks.conflict import prior_conflict
 from modelcheck.checks.kernel_pictures import PICTURE, DataPicture, score_witness
 from modelcheck.model.covariates import Covariates
 from modelcheck.references.base import Reference, Request, Sample, Sets, replicates
-from modelcheck.references.engine import disagreement, measured
+from modelcheck.references.engine import Run, disagreement, measured
 from modelcheck.results.kernel_check import KernelCheckResult
 from modelcheck.results.pvalue import weakest
 from modelcheck.stats.arguments import Array
@@ -89,38 +89,25 @@ def replicated_check(
     names = [name for name in run.samples[0].features if name != PICTURE]
     features = {name: np.array([s.adjusted(name) for s in run.samples]) for name in names}
     before = design.features(discrepancy.terms(pilot)) if run.samples[0].fit else {}
-    kept = [c for c in design.components if _is_informative(c, features, before)]
-    ranking = rank_kernels(kept, features, outcome.size, run.tail)
-    calibration, notes = run.calibration(ranking.disagreement if kept else np.inf)
-    if (conflict := prior_conflict(run)) and conflict.pvalue <= _CONFLICT_LEVEL:
-        notes += (
-            f"The prior conflicts with the data on {conflict.parameter}, which the refit hides "
-            "from this check. See mc.check.",
-        )
-    elif not kept:
-        notes += (
-            "The model fits all that these kernels see by construction, so they cannot criticise "
-            "it. Try by= with a covariate.",
-        )
+    ranking = rank_kernels(design, features, before, outcome.size, run.tail)
     z = np.mean([discrepancy.places(sample.observed)[0] for sample in run.samples], axis=0)
     return KernelCheckResult(
-        **result_fields(discrepancy.name, outcome.name, design, ranking),
+        **result_fields(discrepancy.name, design, ranking, run, covariates),
         witness=picture.witness(run.samples),
         score_witness=score_witness(
             design, features, feature_to_show(design, ranking), discrepancy.axis, z
         ),
-        kind=run.reference.kind,
-        calibration=weakest(calibration, "approximate" if covariates.leaky else "exact"),
-        notes=(*notes, *covariates.notes),
-        point=run.reference.point,
-        random_seed=request.seed,
     )
 
 
 def rank_kernels(
-    components: Sequence[Component], features: dict[str, Array], n: int, rank: Rank
+    design: Design, features: dict[str, Array], before: dict[str, Array], n: int, rank: Rank
 ) -> Ranking:
-    """Combine the kernels, treating all sets alike. Features are (anchors, sets, f), data first."""
+    """Combine the kernels, treating all sets alike.
+
+    ``features`` are (anchors, sets, f), data first. ``before`` has those of sets that were not refitted.
+    """
+    components = [c for c in design.components if _is_informative(c, features, before)]
     n_anchors, n_sets, _ = features[MARGINAL].shape
     squares, spreads = np.empty((n_anchors, n_sets, len(components))), []
     for i, component in enumerate(components):
@@ -155,13 +142,27 @@ def rank_kernels(
     )
 
 
-def result_fields(name: str, variable: str, design: Design, ranking: Ranking) -> dict[str, Any]:
-    """Return the fields of a `KernelCheckResult` that the ranking settles."""
+def result_fields(
+    name: str, design: Design, ranking: Ranking, run: Run, covariates: Covariates
+) -> dict[str, Any]:
+    """Return the fields of a `KernelCheckResult`, but for its witnesses."""
+    calibration, notes = run.calibration(ranking.disagreement if ranking.strongest else np.inf)
+    if (conflict := prior_conflict(run)) and conflict.pvalue <= _CONFLICT_LEVEL:
+        notes += (
+            f"The prior conflicts with the data on {conflict.parameter}, which the refit hides "
+            "from this check. See mc.check.",
+        )
+    elif not ranking.strongest:
+        notes += (
+            "The model fits all that these kernels see by construction, so they cannot criticise "
+            "it. Try by= with a covariate.",
+        )
+    variable = run.request.subject.outcome.name
     combined = xr.DataArray(ranking.combined, dims=("anchor", "draw"))
     several, best = len(combined) > 1, next(iter(ranking.strongest), None)
-    covariates = ", ".join(cells.name for cells in design.cells if _is_one_covariate(cells))
+    names = ", ".join(covariate.name for covariate in covariates.chosen)
     return {
-        "name": f"{name} evidence on {variable}" + (f" by {covariates}" if covariates else ""),
+        "name": f"{name} evidence on {variable}" + (f" by {names}" if names else ""),
         "variable": variable,
         "pvalue": ranking.tail.pvalue,
         "mcse": ranking.tail.mcse,
@@ -173,17 +174,18 @@ def result_fields(name: str, variable: str, design: Design, ranking: Ranking) ->
         "by": best.by if best else "",
         "by_bandwidth": ranking.table,
         "by_construction": best is None,
+        "kind": run.reference.kind,
+        "calibration": weakest(calibration, "approximate" if covariates.leaky else "exact"),
+        "notes": (*notes, *covariates.notes),
+        "point": run.reference.point,
+        "random_seed": run.request.seed,
     }
 
 
 def feature_to_show(design: Design, ranking: Ranking) -> str:
     """Name the summed feature of the strongest kernel that has at most one covariate."""
-    single = {"", *(cells.name for cells in design.cells if _is_one_covariate(cells))}
+    single = {"", *(c.name for c in design.cells if c.labels or c.positions is not None)}
     return next((c.feature for c in ranking.strongest if c.by in single), MARGINAL)
-
-
-def _is_one_covariate(cells: Any) -> bool:
-    return bool(cells.labels) or cells.positions is not None
 
 
 def _measure(
