@@ -10,6 +10,9 @@ from typing import Any
 
 import xarray as xr
 
+# As ``model``, this asks for stored replicates even inside a ``with model:`` block.
+NO_MODEL = object()
+
 
 @dataclass(frozen=True)
 class Source:
@@ -27,6 +30,8 @@ class Source:
 def read_source(idata: Any, model: Any) -> Source:
     """Resolve ``idata`` and ``model``; ``model=None`` means the enclosing ``with model:`` block."""
     tree = open_fit(idata)
+    if model is NO_MODEL:
+        return Source(tree, None)
     if model is None:
         # No model can be open unless PyMC has been imported, and importing it is slow.
         pymc = sys.modules.get("pymc")
