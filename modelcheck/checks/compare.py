@@ -14,6 +14,7 @@ from modelcheck.checks.check import check
 from modelcheck.checks.compare_distance import Entry, closeness, common_kernel, distances
 from modelcheck.checks.compare_loo import leave_one_out, no_ranking, ranking, relative_efficiency
 from modelcheck.model.pointwise import Pointwise, shared_rows
+from modelcheck.model.source import NO_MODEL
 from modelcheck.model.subject import only, read_subjects
 from modelcheck.results.check import CheckResult
 from modelcheck.results.comparison import Comparison, ComparisonWarning
@@ -127,7 +128,10 @@ def _read_models(models: Any) -> dict[str, tuple[Any, Any]]:
     for name, pair in fits.items():
         if len(pair) != 2:
             raise ValueError(f"models[{name!r}] has {len(pair)} items. Write it as in {form}.")
-    return fits
+    # An enclosing model could belong to only one of the fits.
+    return {
+        name: (fit, NO_MODEL if model is None else model) for name, (fit, model) in fits.items()
+    }
 
 
 @contextmanager

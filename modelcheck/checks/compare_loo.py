@@ -41,7 +41,7 @@ def leave_one_out(log_likelihood: Array, efficiency: float, **work: Any) -> ELPD
     good_k = min(1 - 1 / np.log10(n_draws), 0.7)
     return ELPDDataLOO(
         elpd=elpd.sum(),
-        se=np.sqrt(n * elpd.var()),
+        se=np.sqrt(n * elpd.var(ddof=1)),
         p=(in_sample - elpd).sum(),
         n_samples=n_draws,
         n_data_points=n,

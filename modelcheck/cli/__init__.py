@@ -1,6 +1,7 @@
 """The command line. Nothing heavy is imported until the arguments are known to be good."""
 
 import os
+import re
 import sys
 import traceback
 from collections.abc import Sequence
@@ -22,7 +23,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
     except (ValueError, TypeError, OSError) as error:
-        print(f"modelcheck: error: {' '.join(str(error).split())}", file=sys.stderr)
+        message = re.sub(r"\b(model|by)=(?=[ ,.]|$)", r"--\1", " ".join(str(error).split()))
+        print(f"modelcheck: error: {message}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED

@@ -1,6 +1,7 @@
 """What each command does."""
 
 import json
+import math
 import sys
 import warnings
 from argparse import Namespace
@@ -13,7 +14,10 @@ from modelcheck.cli.loading import load_model
 from modelcheck.model.source import open_fit
 from modelcheck.reporting.files import require_writable
 from modelcheck.reporting.records import as_record
+from modelcheck.results.check import CheckResult
 from modelcheck.results.comparison import ComparisonWarning
+
+_LEAST_EXCEEDANCES = 1.2
 
 
 def run(arguments: Namespace) -> bool:
@@ -25,6 +29,7 @@ def run(arguments: Namespace) -> bool:
         # These are printed among the result's notes.
         warnings.simplefilter("ignore", ComparisonWarning)
         result = {"check": _check, "compare": _compare, "demo": _demo}[arguments.command](arguments)
+    passed = _passes(result, arguments.fail_below)
     text = json.dumps(as_record(result), indent=2) if arguments.json else str(result)
     try:
         written = mc.report(result, arguments.report) if arguments.report else None
@@ -34,7 +39,24 @@ def run(arguments: Namespace) -> bool:
         print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
     if written:
         print(f"Wrote {written}", file=sys.stderr)
-    return arguments.fail_below is None or result.pvalue >= arguments.fail_below
+    return passed
+
+
+def _passes(result: Any, level: float | None) -> bool:
+    if level is None:
+        return True
+    if result.pvalue < level:
+        return False
+    check = result if isinstance(result, CheckResult) else result.checks[result.best]
+    # A gate that cannot close would wave every model through.
+    if level * check.n_replicates < _LEAST_EXCEEDANCES * len(check.variables):
+        needed = math.ceil(_LEAST_EXCEEDANCES * len(check.variables) / level)
+        raise ValueError(
+            f"--fail-below {level:g} might never fail with {check.n_replicates} replicates, since "
+            f"no p-value falls much below one over their number. Raise the level, or use "
+            f"--replicates {needed} with a model or with enough stored draws."
+        )
+    return True
 
 
 def _check(arguments: Namespace) -> Any:

@@ -33,7 +33,7 @@ def load_model(spec: str) -> Any:
         raise ValueError(f"{file!r} defines no {name!r}. {hint}")
     if not _is_model(model):
         raise TypeError(
-            f"--model {spec!r} gives a {type(model).__name__}. Name a PyMC or Bambi model, or a "
+            f"--model {spec!r} has type {type(model).__name__}. Name a PyMC or Bambi model, or a "
             "function that returns one."
         )
     return model

@@ -138,7 +138,7 @@ def _curve(title: str, profile: Profile, axis: str, flagged: bool) -> p.Panel:
         marks = [
             p.boxes("band", (x - 0.5, x + 0.5, -band, band), p.MUTED, _BAND),
             p.line("curve", *p.segments(x, x, 0, values), p.DATA),
-            p.points("points", x, values, p.DATA, _DATA),
+            p.points("points", x, values, p.DATA, _DATA, size=22),
         ]
     else:
         xlim = p.limits(x, pad=0.02)
@@ -150,7 +150,8 @@ def _curve(title: str, profile: Profile, axis: str, flagged: bool) -> p.Panel:
     if outside.any():
         marks.append(p.points("outside", x[outside], values[outside], p.OVER, _OUTSIDE, size=22))
     ylim = p.limits(values, band, -band)
-    return p.Panel(title, marks, xlim, ylim, axis, profile.quantity, xticks=p.whole_ticks(x))
+    quantity = profile.quantity.replace(", ", ",\n")
+    return p.Panel(title, marks, xlim, ylim, axis, quantity, xticks=p.whole_ticks(x))
 
 
 def _rows(title: str, profile: Profile, axis: str, flagged: bool) -> p.Panel:

@@ -64,7 +64,10 @@ def compare_panels(result: Comparison, labeller: Any = None) -> list[p.Panel]:
     if result.ranked:
         title, axis = "Which predicts best?", "LOO elpd, less the best model's"
         panels.insert(0, _estimates(title, axis, table, ("elpd_diff", "dse"), rows))
-    for name, title in (("mmd", "How far from the data?"), ("ksd", "How far in score?")):
+    for name, title in (
+        ("mmd", "How far from the data?"),
+        ("ksd", "How far, by Stein's operator?"),
+    ):
         if table[name].notna().any():
             axis = f"{name.upper()}² on the common kernel"
             panels.append(_estimates(title, axis, table, (name, f"{name}_se"), rows))

@@ -21,6 +21,7 @@ TEXT_VISUALS = ("title", "xlabel", "ylabel", "ticklabels", "legend", "figure_tit
 
 # Sizes are in dots, at 100 to the inch.
 PANEL_WIDTH, PANEL_HEIGHT = 450, 270
+_NARROWEST = 680
 _TITLE_SIZE, _LABEL_SIZE, _TICK_SIZE = 14, 13, 12
 _CHARACTER = 0.6
 _LONGEST_TICK = 18
@@ -95,14 +96,13 @@ def draw(
         _require_facets(plot_collection, len(panels), backend)
     marks = [[*panel.marks, *_text_marks(panel, extras)] for panel in panels]
     for visual in (*known_visuals, *TEXT_VISUALS):
-        where = [i for i, some in enumerate(marks) if any(m.visual == visual for m in some)]
-        if where and styles[visual] is not False:
+        if any(m.visual == visual for some in marks for m in some) and styles[visual] is not False:
             default = plot_collection.aes_set if visual in _MAPPED_VISUALS else ()
             mapped = (aes_by_visuals or {}).get(visual, default)
             plot_collection.map(
                 partial(_draw_marks, marks, visual, styles[visual], (extras, core)),
                 visual,
-                data=data.sel(panel=where),
+                data=data.reindex_like(plot_collection.viz["plot"]),
                 ignore_aes=plot_collection.aes_set - set(mapped),
             )
     for i, panel in enumerate(panels):
@@ -151,7 +151,7 @@ def _arranged(
     ticks = [shortened(x, _LONGEST_TICK) for p in panels if p.yticks for x in p.yticks[1]]
     tick_width = _CHARACTER * _TICK_SIZE * max([6, *map(width, ticks)])
     margins = tick_width + 45 + 75 * colorbar
-    across = size[0] * dots / cols if size else max(PANEL_WIDTH, margins + 300, 560 // cols)
+    across = size[0] * dots / cols if size else max(PANEL_WIDTH, margins + 300, _NARROWEST / cols)
     down = size[1] * dots / rows - 100 if size else PANEL_HEIGHT + 60 * colorbar
     room = max(across - margins, 100) / _CHARACTER
     panels = [
@@ -207,7 +207,7 @@ def _draw_marks(
 ) -> Any:
     """Draw one visual of one panel, and return its last artist."""
     artist = np.empty((), dtype=object)
-    for mark in marks[int(panel)]:
+    for mark in marks[int(panel.item())]:
         if mark.visual == visual:
             function = next(getattr(m, mark.function) for m in modules if hasattr(m, mark.function))
             artist[()] = function(*mark.arguments, target, **(mark.style | aes | dict(style)))

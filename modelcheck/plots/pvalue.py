@@ -13,6 +13,7 @@ from modelcheck.plots.drawing import draw
 from modelcheck.plots.text import printable
 from modelcheck.results.bootstrap import BootstrapResult
 from modelcheck.results.pvalue import PValueResult
+from modelcheck.results.text import describe_span
 from modelcheck.stats.arguments import Array
 
 VISUALS = ("interval", "distribution", "reference_line", "points", "observed")
@@ -112,10 +113,8 @@ def _bootstrap(
         part, labels = data.isel(index), {dim: data[dim].values[i] for dim, i in index.items()}
         name = printable(labeller.make_label_flat(result.name, labels, index))
         estimate, low, high = (float(part[name]) for name in names[1:])
-        title = (
-            f"{heading}Bootstrap estimate {estimate:.4g}\n"
-            f"{100 * result.ci_prob:g}% interval {low:.4g} to {high:.4g} ({result.method})"
-        )
+        span = describe_span(low, high) if np.isfinite(high - low) else f"{low:.6g} to {high:.6g}"
+        title = f"{heading}Bootstrap ({result.method})\n{100 * result.ci_prob:g}% interval {span}"
         draws = part["distribution"].values
         panels.append(
             _histogram(title, name, draws, np.array([estimate]), "resamples", (low, high))
@@ -130,7 +129,7 @@ def _scatter(title: str, name: str, realised: Array, replicated: Array) -> p.Pan
         p.line("reference_line", lim, lim, p.STRONG, "equal", width=1, linestyle=p.DASHED),
         p.points("points", realised[kept], replicated[kept], p.DATA, "draws", size=9, alpha=0.4),
     ]
-    return p.Panel(title, marks, lim, lim, f"realised {name}", f"replicated {name}")
+    return p.Panel(title, marks, lim, lim, f"realised {name}", "replicated")
 
 
 def _histogram(
@@ -158,9 +157,10 @@ def _histogram(
     shares = counts / len(draws)
     xlim, top = p.limits(left, right, observed, interval), 1.08 * shares.max(initial=1e-3)
     at = np.clip(observed, *p.limits(xlim, pad=-0.005))
+    legend = "observed" if len(at) == 1 else "observed, at each anchor"
     marks = [
         p.boxes("distribution", (left, right, 0, shares), p.DATA, what, 0.75),
-        p.line("observed", *p.segments(at, at, 0, top), p.STRONG, "observed"),
+        p.line("observed", *p.segments(at, at, 0, top), p.STRONG, legend),
     ]
     if interval:
         ends = np.clip(interval, *xlim)

@@ -3,6 +3,8 @@
 import textwrap
 import unicodedata
 
+_UNBROKEN_P = "p\0=\0"
+
 
 def printable(text: str) -> str:
     """Write out the characters that no font draws and no SVG may hold."""
@@ -28,8 +30,8 @@ def shortened(text: str, room: float) -> str:
     text = printable(text)
     if width(text) <= room:
         return text
-    keep = max(2, int(room * len(text) / width(text)) - 1)
-    return f"{text[: keep - keep // 2]}…{text[-(keep // 2) :]}"
+    cuts = (f"{text[: n - n // 2]}…{text[-(n // 2) :]}" for n in range(int(room), 1, -1))
+    return next((cut for cut in cuts if width(cut) <= room), "…")
 
 
 def wrapped(text: str, room: float, most_lines: int = 3) -> str:
@@ -37,9 +39,10 @@ def wrapped(text: str, room: float, most_lines: int = 3) -> str:
     lines = []
     for part in text.split("\n"):
         part = " ".join(shortened(word, room - 2) for word in part.split(" "))
+        part = part.replace("p = ", _UNBROKEN_P)
         for columns in range(max(8, int(room)), 7, -1):
             found = textwrap.wrap(part, columns, max_lines=most_lines, placeholder=" …")
             if all(width(line) <= room + 2 for line in found):
                 break
         lines += found
-    return "\n".join(lines)
+    return "\n".join(lines).replace(_UNBROKEN_P, "p = ")

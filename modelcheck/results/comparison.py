@@ -74,6 +74,8 @@ class Comparison(Result):
             fit = "None of the models fits."
         elif len(passed) == len(self.checks):
             fit = "No misfit was found in any of the models."
+        elif passed == [self.best] and self.ranked:
+            fit = "It is the only one that shows no misfit."
         elif self.best in passed or not self.ranked:
             fit = f"No misfit was found in {_listed(passed)}."
         else:

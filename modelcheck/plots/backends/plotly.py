@@ -98,14 +98,14 @@ def finish(collection: Any, frame: Frame, style: dict[str, Any]) -> None:
         margin=_margin(frame), legend=legend | style, showlegend=bool(frame.legend)
     )
     for update in (figure.update_xaxes, figure.update_yaxes):
-        update(title_standoff=6, zeroline=False, exponentformat="e")
+        update(title_standoff=6, zeroline=False, exponentformat="e", minexponent=6)
 
 
 def _margin(frame: Frame) -> dict[str, float]:
     return {
         "l": frame.tick_width + 45,
         "r": 20 + 80 * frame.colorbar,
-        "t": 16 + 18 * frame.title_lines + 24 * len(frame.title.splitlines()),
+        "t": 26 + 18 * frame.title_lines + 24 * len(frame.title.splitlines()),
         "b": _AXIS_ROOM + 22 * frame.legend_rows,
     }
 
