@@ -66,12 +66,12 @@ def plot_witness(
     if isinstance(result, KernelResult):
         title = f"{printable(result.name)}\np = {result.pvalue:.2g} ({result.calibration})"
         scores = getattr(result, "score_witness", witness)
-        if result.pvalue <= 0.05 and scores.findings():
-            if not witness.findings() or scores.axes[:-1] != witness.axes[:-1]:
-                panels.append(_panels(scores, labeller)[-1])
-                columns = 3
+        is_news = not witness.findings() or scores.axes[:-1] != witness.axes[:-1]
+        if result.pvalue <= 0.05 and scores.findings() and is_news:
+            panels, columns = [*panels, _panels(scores, labeller)[-1]], 3
     if gallery := gallery_panels(witness, image_shape):
         panels, columns = [*gallery, *panels], 3
+    pc_kwargs.setdefault("col_wrap", columns)
     return draw(
         panels,
         VISUALS,
@@ -79,7 +79,7 @@ def plot_witness(
         plot_collection=plot_collection,
         backend=backend,
         visuals=visuals,
-        **({"col_wrap": columns} | pc_kwargs),
+        **pc_kwargs,
     )
 
 

@@ -78,7 +78,9 @@ def binary_panels(witness: Witness) -> list[p.Panel]:
     places = places[p.thinned(len(places))]
     level = (places[:, 1] > grid["axis_1"].values.mean()).astype(float)
     marks.append(
-        p.line("rug", *p.segments(*places.T[[0, 0]], level - 0.02, level + 0.02), "B2", **_RUG)
+        p.line(
+            "rug", *p.segments(places[:, 0], places[:, 0], level - 0.02, level + 0.02), "B2", **_RUG
+        )
     )
     upper = replace(
         lower, title="Data and model", marks=marks, ylim=(-0.05, 1.05), ylabel=f"share with {event}"

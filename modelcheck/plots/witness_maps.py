@@ -37,7 +37,7 @@ def map_panel(witness: Witness) -> p.Panel:
     size, alpha = (14, 0.6) if len(shown) <= 250 else (5, 0.4)
     marks = [
         p.Mark("heatmap", "heatmap", (x, y, values, limit, "witness, data minus model")),
-        p.points("points", *shown.T, "#222222", "data", size=size, alpha=alpha),
+        p.points("points", shown[:, 0], shown[:, 1], "#222222", "data", size=size, alpha=alpha),
     ]
     outside = [mask for mask in (values > high, values < low) if mask.any()]
     legend = f"outside the {witness.band_prob:.0%} band"

@@ -89,9 +89,8 @@ def test_json_report_and_exit_status(run, files):
 
 
 def test_compare(run):
-    status, out, _ = run(
-        "compare line.nc curve.nc --model - --model models.py:curve --json --seed 1 --fail-below .01"
-    )
+    options = "--json --seed 1 --fail-below 0.01"
+    status, out, _ = run(f"compare line.nc curve.nc --model - --model models.py:curve {options}")
     found = json.loads(out, parse_constant=pytest.fail)
     assert status == 0
     assert [row["model"] for row in found["models"]] == ["curve", "line"]

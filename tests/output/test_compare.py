@@ -15,8 +15,8 @@ from modelcheck.results.comparison import ComparisonWarning
 from modelcheck.stats.relative_fit import CommonKernel, Estimate, Factor, holm
 from tests import zoo
 from tests.bounds import assert_false_alarms, assert_power
-from tests.output import closeness_study as study
 from tests.output.examples import FAST, regression, with_replicates
+from tests.studies import closeness as study
 
 pytestmark = pytest.mark.filterwarnings("ignore::modelcheck.results.comparison.ComparisonWarning")
 X, NOISE = np.random.default_rng(3).normal(size=(2, 120))

@@ -9,7 +9,9 @@ import xarray as xr
 from arviz_plots.backend.bokeh import core
 from arviz_plots.backend.bokeh.core import expand_aesthetic_aliases
 from bokeh.layouts import column
-from bokeh.models import ColorBar, Div, LinearColorMapper
+from bokeh.models.annotations.legends import ColorBar
+from bokeh.models.mappers import LinearColorMapper
+from bokeh.models.widgets.markups import Div
 from bokeh.palettes import interp_palette
 
 from modelcheck.plots.backends import DIVERGING, LEGEND_SIZE

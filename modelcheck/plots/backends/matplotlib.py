@@ -38,7 +38,8 @@ def figure_kwargs(frame: Frame) -> dict[str, Any]:
 @expand_aesthetic_aliases
 def boxes(left: Array, right: Array, low: Array, high: Array, target: Any, **style: Any) -> Any:
     corners = np.transpose([(left, low), (right, low), (right, high), (left, high)], (2, 0, 1))
-    return target.add_collection(PolyCollection(list(corners), **({"linewidth": 0} | style)))
+    style = {"linewidth": 0} | style
+    return target.add_collection(PolyCollection(list(corners), **style))
 
 
 def heatmap(

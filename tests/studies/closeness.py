@@ -1,4 +1,4 @@
-"""How often the test of which model is closer rejects: ``python -m tests.output.closeness_study``.
+"""How often the test of which model is closer rejects: ``python -m tests.studies.closeness``.
 
 The models are conjugate, so every data set gets its own exact posterior at no cost.
 """
