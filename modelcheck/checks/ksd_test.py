@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -228,7 +229,7 @@ def _all_pairs(
     if np.abs(rows.drift).max() > 1e6 or bandwidths.min() < 1e-4:
         dtype = np.float64
     resampled = exact_ksd(rows, plan, bandwidths, setup.n_resamples, dtype, setup.work)
-    weights = setup.band_weights(np.ones(n), lambda *a: plan.multipliers(*a, n, float), n)
+    weights = setup.band_weights(np.ones(n), partial(plan.multipliers, n=n, dtype=float), n)
     embedding = Embedding(rows, weights, bandwidths, dtype, lone_weight=1 / (n * plan.efficiency))
     return resampled, setup.by_column(rows, plan, np.arange(n), dtype), embedding
 
@@ -251,7 +252,9 @@ def _binned(
         rows, plan, groups, landmarks, bandwidths, setup.n_resamples, setup.work
     )
     sums = group_sums(rows, groups, landmarks, bandwidths, float, setup.work)
-    weights = setup.band_weights(np.ones(n_bins), lambda *a: plan.multipliers(*a, n_bins, float), n)
+    weights = setup.band_weights(
+        np.ones(n_bins), partial(plan.multipliers, n=n_bins, dtype=float), n
+    )
     lone = 1 / (n * plan.efficiency)
     embedding = Embedding(rows, weights, bandwidths, float, groups, landmarks, sums, lone)
     return resampled, setup.by_column(rows, plan, groups, float), embedding

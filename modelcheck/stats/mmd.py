@@ -44,8 +44,7 @@ class Split:
 
     def weights(self, in_x: Array, dtype: DTypeLike = np.float32) -> Array:
         """Return ``m n`` times the weights 1/m and -1/n: whole numbers, so that none is rounded."""
-        weights = in_x.astype(dtype)
-        weights *= self.m + self.n
+        weights = np.multiply(in_x, self.m + self.n, dtype=dtype)
         weights -= self.m
         return weights
 
@@ -53,6 +52,8 @@ class Split:
         """Return the weights of ``size`` random permutations."""
         first = int(self.in_x[: self.n_free].sum())
         free = random_membership(rng, size, first, self.n_free - first)
+        if self.n_free == len(self.in_x):
+            return self.weights(free, dtype)
         fixed = np.tile(self.in_x[self.n_free :], (size, 1))
         return self.weights(np.hstack([free, fixed]), dtype)
 
@@ -95,7 +96,7 @@ def exact_mmd(
     """Return MMD² from every pair of rows, and the witness at each row for each bandwidth."""
     m, n, total = split.m, split.n, split.m + split.n
     observed = split.weights(split.in_x, dtype)
-    estimates, witnesses = [], []
+    estimates: list[Array] = []
     for weights in split.blocks(n_resamples, dtype, work):
         forms = quadratic_forms(
             lambda i, j: rows.take(i).bumps(rows.points[j], bandwidths, dtype),
@@ -105,23 +106,23 @@ def exact_mmd(
         )
         # A row is in x to the extent (w + m) / total, which gives the sums within each sample.
         whole, trace = forms.row_sums.sum(axis=1), forms.diagonal.sum(axis=1)
-        linear = _weighted(weights, forms.row_sums)
+        linear, own = np.hsplit(_weighted(weights, np.vstack([forms.row_sums, forms.diagonal])), 2)
         pairs = forms.values.T
         within_x = (pairs + 2 * m * linear + m * m * whole) / total**2
         within_y = (pairs - 2 * n * linear + n * n * whole) / total**2
-        trace_x = (_weighted(weights, forms.diagonal) + m * trace) / total
+        trace_x = (own + m * trace) / total
         apart = pairs / (m * n) ** 2
         biased = apart + trace_x / m**2 + (trace - trace_x) / n**2
         fair = np.full_like(biased, np.nan)
         if min(m, n) > 1:
             fair = apart + within_x / (m * m * (m - 1)) + within_y / (n * n * (n - 1))
+        if not estimates:
+            witness = (forms.product + forms.diagonal * observed) / (m * n)
         estimates.append(np.stack([biased, fair]))
-        if not witnesses:
-            witnesses.append((forms.product + forms.diagonal * observed) / (m * n))
     biased, fair = np.concatenate(estimates, axis=1)
     statistics = fair if unbiased else biased
     tolerance = tie_tolerance(statistics, forms.rounding / (m * n) ** 2)
-    return Resampled(statistics, tolerance, biased[0], fair[0]), witnesses[0]
+    return Resampled(statistics, tolerance, biased[0], fair[0]), witness
 
 
 def approximate_mmd(
@@ -183,7 +184,8 @@ def _feature_mmd(
     m, n, observed = split.m, split.n, split.weights(split.in_x, float)
     sizes = np.ones(m + n) if split.groups is None else np.bincount(split.groups)
     free, eps = np.arange(len(sizes)) < split.n_free, np.finfo(dtype).eps
-    blocks, summaries = [], []
+    blocks: list[Array] = []
+    summaries = []
     for weights in split.blocks(n_resamples, dtype, work):
         columns = []
         for sums in features():

@@ -10,7 +10,7 @@ import numpy as np
 from modelcheck.stats.arguments import Array
 from modelcheck.stats.blocks import block_sizes, run_blocks, stream
 
-STRIP_ROWS = 192
+STRIP_ROWS = 96
 TILE_COLUMNS = 2048
 MAX_TASKS = 16
 WEIGHTS_AT_ONCE = 2**24
@@ -90,7 +90,7 @@ def quadratic_forms(tiles: Tiles, count: int, weights: Array, work: Work, gap: i
     n_tasks = 1 if n <= 512 else min(MAX_TASKS, 2 * (1 + n // 2048))
     tasks = [starts[i::n_tasks] for i in range(n_tasks)]
     parts = work.run(partial(_strips, tiles, count, weights, gap), tasks, "Resampling")
-    values, sums, diagonal, squares = (sum(part) for part in zip(*parts, strict=True))
+    values, sums, diagonal, squares = (np.sum(part, axis=0) for part in zip(*parts, strict=True))
     size = np.sqrt(2 * squares) * np.mean(np.square(weights[0], dtype=float))
     rounding = 32 * np.finfo(weights.dtype).eps * size
     return Forms(2 * values, sums[:, 0], sums[:, 1], diagonal, rounding)

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
 from modelcheck.stats.arguments import Array
 from modelcheck.stats.kernels import Kernel, squared_distances
@@ -175,7 +175,7 @@ class SteinRows:
 
 
 def taper_scores(
-    x: Array, scores: Array, lower: ArrayLike, upper: ArrayLike, scale: ArrayLike
+    x: Array, scores: Array, lower: Array | float, upper: Array | float, scale: Array | float
 ) -> tuple[Array, Array]:
     """Return m and a for columns with these bounds, for points measured in units of ``scale``.
 

@@ -119,7 +119,9 @@ def _bootstrap(
         forms = quadratic_forms(tiles, count, weights, work, plan.gap)
         sums.append(forms.values.T)
     pairs = 2 * float(sizes[plan.gap + 1 :] @ np.cumsum(sizes)[: n - plan.gap - 1])
-    return _averaged(np.concatenate(sums), pairs, forms.diagonal.sum(axis=1), sizes @ sizes, forms)
+    return _averaged(
+        np.concatenate(sums), pairs, forms.diagonal.sum(axis=1), float(sizes @ sizes), forms
+    )
 
 
 def _averaged(sums: Array, pairs: float, own: Array, own_pairs: float, forms: Forms) -> Resampled:

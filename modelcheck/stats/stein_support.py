@@ -93,7 +93,7 @@ def refuse_jumps(target: Target, rows: Array, labels: Sequence[str]) -> None:
 
 def refuse_point_masses(target: Target, rows: Array, labels: Sequence[str]) -> None:
     """Raise if a continuous column keeps returning to one value."""
-    for j in np.flatnonzero(~target.integer):
+    for j in np.flatnonzero(~target.integer).tolist():
         column = rows[:100_000, j]
         # A sampler that rejects a move repeats its value, which is no point mass.
         visits = column[np.append(True, column[1:] != column[:-1])]

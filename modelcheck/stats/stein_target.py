@@ -94,5 +94,5 @@ def informative_share(rows: SteinRows) -> float:
         values, counts = np.unique(column, return_counts=True)
         at_mode = column == values[counts.argmax()]
         odds = sum(move[at_mode] / (1 - move[at_mode]).clip(1e-12) for move in (up, down))
-        off_mode += max(n - counts.max(), float(np.sum(odds)))
+        off_mode += max(n - int(counts.max()), float(np.sum(odds)))
     return min(1.0, off_mode / n)
