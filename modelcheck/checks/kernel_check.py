@@ -105,7 +105,7 @@ def rank_kernels(
 ) -> Ranking:
     """Combine the kernels, treating all sets alike.
 
-    ``features`` are (anchors, sets, f), data first. ``before`` has those of sets that were not refitted.
+    ``features`` are (anchors, sets, f), data first. ``before`` has some without the refit.
     """
     components = [c for c in design.components if _is_informative(c, features, before)]
     n_anchors, n_sets, _ = features[MARGINAL].shape
@@ -131,7 +131,7 @@ def rank_kernels(
     weights = np.array([component.weight for component in components])
     # In units of each kernel's own mean, so that rounding is judged alike at every bandwidth.
     squares /= np.maximum(squares.mean(axis=1, keepdims=True), 1e-300)
-    weighted = np.array([evidence(x) for x in squares]) + np.log(weights / weights.sum())
+    weighted = evidence(squares) + np.log(weights / weights.sum())
     combined = logsumexp(weighted, axis=2)
     return Ranking(
         rank(combined[:, :1], combined[:, 1:]),

@@ -139,10 +139,13 @@ def _pooled(by_anchor: Any) -> Array:
 
 
 def _clearest(curves: Array) -> tuple[int, Array, Array]:
-    """Choose the smoothing at which the witness reaches farthest across a band that holds for all."""
+    """Choose the smoothing at which the whole witness stands out most. The band holds for all."""
     # The data stay out of the band, which a gross misfit would otherwise widen where it lies.
-    bands = simultaneous_band(curves[:, 1:]) + 1e-9 * np.abs(curves).max()
-    level = int((np.abs(curves[:, 0]) / bands).max(axis=1).argmax())
+    bands = simultaneous_band(curves[:, 1:]) + 1e-9 * (np.abs(curves).max() or 1.0)
+    # By size and not by reach across the band, where one outlier would always choose the finest.
+    sizes = np.cbrt(np.vecdot(curves, curves))
+    excess = (sizes[:, 0] - sizes[:, 1:].mean(axis=1)) / (sizes[:, 1:].std(axis=1) + 1e-300)
+    level = int(excess.argmax())
     return level, curves[level, 0], bands[level]
 
 

@@ -97,7 +97,7 @@ def ksd_check(
 
 @dataclass(frozen=True)
 class _Operator:
-    """The Stein operators at one anchor. With ``fixed``, all sets are judged at those parameters."""
+    """The Stein operators at one anchor. With ``fixed``, all sets are judged at that θ."""
 
     law: SteinLaw
     frame: SteinFrame

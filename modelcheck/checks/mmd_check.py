@@ -51,8 +51,8 @@ def mmd_check(
     var_name
         The variable to check, if the model has several.
     by
-        Covariates to test jointly with the response: a name in the model's data, a list of names, or
-        a mapping from a name to one value for each observation. By default there are none.
+        Covariates to test jointly with the response: a name in the model's data, a list of names,
+        or a mapping from a name to one value for each observation. By default there are none.
     n_replicates, random_seed, progressbar, executor, extend_inferencedata
         As in `check`.
 

@@ -1,7 +1,7 @@
 """Stein features of a likelihood that cannot be sampled, and their multiplier bootstrap.
 
-At a posterior draw each observation's features have mean zero. Their sum is compared with sums under
-random signs, after the part that the score in θ explains has been taken from each.
+At a posterior draw each observation's features have mean zero. Their sum is compared with sums
+under random signs, after the part that the score in θ explains has been taken from each.
 """
 
 from collections.abc import Callable
@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from modelcheck.model.convergence import require_mixed
+from modelcheck.model.graph import Node
 from modelcheck.model.objective import Objective
 from modelcheck.model.stein_law import SteinLaw
 from modelcheck.references.anchors import likelihood_of, posterior_of
@@ -83,7 +84,7 @@ class Multipliers:
         self.n_parameters = sum(draws[node.name][0].size for node in lineage)
         count = min(max(1, request.n_replicates // 20), 4 if n <= 2000 else 1) if draws else 1
         self.observed = [self._at(posterior.take([i])) for i in posterior.spread(count, rng)]
-        self.notes = (*_notes(self._law, self.observed[0]), *filter(None, [posterior.doubt]))
+        self.notes = (*_notes(self._law, self.observed), *filter(None, [posterior.doubt]))
 
     def run(self, reduce: Reduce) -> tuple[Run, dict[str, Array], dict[str, Array]]:
         """Return the run, its features (anchors, sets, f), and some that were not projected."""
@@ -133,9 +134,9 @@ class Multipliers:
         if law.width == 1 and support.uneven > 0.03 + 3 / len(y):
             raise ValueError(
                 f"The logp of {law.name!r} does not integrate to the same total for every "
-                "observation, so it has censored rows, bounds that it does not state, or a term left "
-                f"out. {_REMEDY}, use pm.Censored or pm.Truncated, or return the whole log-density, "
-                "with -inf outside the support."
+                "observation, so it has censored rows, bounds that it does not state, or a term "
+                f"left out. {_REMEDY}, use pm.Censored or pm.Truncated, or return the whole "
+                "log-density, with -inf outside the support."
             )
         table, zero, half = support.table, np.zeros((1, 1)), 0.5 * integer
         draws, bounds = table.quantiles(32), None if integer else support.bounds
@@ -180,7 +181,7 @@ class Multipliers:
             return np.nan_to_num((up - down).T / (2 * steps), posinf=0, neginf=0)
 
     def _is_regular(self, point: Params, y: Array, declared: Array, integer: bool) -> Array:
-        """Mark the parameters that move no bound. The score of one that does has a mean of its own."""
+        """Mark the parameters that move no bound. The others' scores do not have mean zero."""
         regular, likelihood = np.ones(self._space.size, bool), self._law.likelihood
         if integer or not self._nodes or likelihood.outcome.scored is not None:
             return regular
@@ -195,7 +196,7 @@ class Multipliers:
         return regular
 
 
-def _projected(law: SteinLaw, draws: Params) -> list:
+def _projected(law: SteinLaw, draws: Params) -> list[Node]:
     """Choose the parameters whose score is taken out: the smallest variables, while rows last."""
     likelihood = law.likelihood
     parents = likelihood.graph.parents(likelihood.node.dist)
@@ -253,8 +254,8 @@ def _require_independent(law: SteinLaw, y: Array, density: Density, integer: boo
     if law.width > 1:
         if np.linalg.matrix_rank(rows - rows.mean(axis=0), rtol=1e-6) < law.width:
             raise ValueError(
-                f"The columns of {law.name!r} are tied by a constraint, such as a fixed sum, so none "
-                f"has a density given the others. {_REMEDY}."
+                f"The columns of {law.name!r} are tied by a constraint, such as a fixed sum, so "
+                f"none has a density given the others. {_REMEDY}."
             )
         return
     moved = np.random.default_rng(0).random((4, len(y))) < 0.5
@@ -277,8 +278,8 @@ def _require_smooth(
         spikes = inside & (np.abs(np.diff(around, axis=0)).max(axis=0) > 0.01)
     if spikes.any():
         raise ValueError(
-            f"The logp of {law.name!r} has a point mass at {y[spikes][0]:.6g}, inside its support, "
-            f"which the KSD cannot allow for. {_REMEDY}."
+            f"The logp of {law.name!r} has a point mass at {y[spikes][0] + 0:.6g}, inside its "
+            f"support, which the KSD cannot allow for. {_REMEDY}."
         )
     grid = support.table.quantiles(64)
     for i in np.unique(np.argsort(grid[32])[[0, len(y) // 2, -1]]):
@@ -302,12 +303,13 @@ def _require_smooth(
             ) from error
 
 
-def _notes(law: SteinLaw, observed: Observed) -> list[str]:
+def _notes(law: SteinLaw, observed: list[Observed]) -> list[str]:
     notes = [
-        f"{law.name} has a logp but cannot be sampled, so its Stein features are compared with a "
-        f"multiplier bootstrap. {_REMEDY} for a calibrated p-value and more power."
+        f"{law.name} has a logp but cannot be sampled, so its Stein features are compared with "
+        f"a multiplier bootstrap. {_REMEDY} for a calibrated p-value and more power."
     ]
-    sides = zip(("below", "above"), observed.support.remarkable, strict=True)
+    found = np.any([one.support.remarkable for one in observed], axis=0)
+    sides = zip(("below", "above"), found, strict=True)
     if beyond := " and ".join(side for side, remarkable in sides if remarkable):
         notes.append(
             f"The logp puts much mass {beyond} all the data, so the support was taken to end there. "

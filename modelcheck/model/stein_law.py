@@ -1,6 +1,7 @@
 """A likelihood's log-density and its gradient in the response, one observation at a time."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -55,8 +56,8 @@ class SteinLaw:
         """Return the log-density's gradient, at the observations or else at ``points``."""
         if self._graphs.slope is None:
             raise ValueError(
-                f"The logp of {self.name!r} has no gradient in its value, which the KSD needs. Write "
-                "it with PyTensor's own operations, or use mc.mmd_check with a random= function."
+                f"The logp of {self.name!r} has no gradient in its value, which the KSD needs. "
+                "Write it with PyTensor's operations, or use mc.mmd_check with a random= function."
             )
         own = self._points(params, values)[0]
         at = own if points is None else self._placed(own, points)
@@ -64,12 +65,12 @@ class SteinLaw:
         return np.broadcast_to(found, (max(len(found), len(at)), found.shape[1]))
 
     def density(self, params: Params, values: Array) -> Callable[[Array], Array]:
-        """Return the log-density of each observation at other points, with the rest of its row held."""
+        """Return each observation's log-density at other points, with the rest of its row held."""
         if self.width > _MOST_COLUMNS:
             raise ValueError(
                 f"The logp of {self.name!r} joins {self.width} values in one term, and the KSD can "
-                f"move at most {_MOST_COLUMNS} in turn. Return one log-density for each independent "
-                "observation, or use mc.mmd_check with a random= or dist= function."
+                f"move at most {_MOST_COLUMNS} in turn. Return one log-density for each "
+                "independent observation, or use mc.mmd_check with a random= or dist= function."
             )
         own = self._points(params, values)[0]
         column = np.arange(own[0].size).reshape(own.shape[1:]) % self.width
@@ -148,8 +149,8 @@ class _Graphs:
     def of(cls, graph: ModelGraph, node: Node, name: str) -> "_Graphs":
         if point_mass_family(node.dist) == "DiracDelta":
             raise ValueError(
-                f"{name!r} mixes DiracDelta with a density, and the KSD allows point masses only at "
-                "the ends of the support. Use mc.mmd_check."
+                f"{name!r} mixes DiracDelta with a density, and the KSD allows point masses only "
+                "at the ends of the support. Use mc.mmd_check."
             )
         marginal, points = families.univariate(node.dist, node.value)
         at = pt.tensor("at", dtype=points.dtype, shape=node.value.type.shape)
@@ -163,14 +164,10 @@ class _Graphs:
                 "the KSD needs its log-density. Give it a logp, or use mc.mmd_check."
             )
         slope = centre = None
-        try:
+        with suppress(NullTypeGradError, NotImplementedError):
             slope = None if node.discrete else grad(logp.sum(), at, disconnected_inputs="ignore")
-        except (NullTypeGradError, NotImplementedError):
-            pass
-        try:
+        with suppress(NotImplementedError, UndefinedMomentException):
             centre = families.in_value_order(node.dist, pt.zeros_like(points) + mean(marginal))
-        except (NotImplementedError, UndefinedMomentException):
-            pass
         if logp.ndim == at.ndim:
             logp = families.in_value_order(node.dist, logp)
         return cls(families.in_value_order(node.dist, points), at, logp, slope, centre)

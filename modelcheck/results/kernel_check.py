@@ -40,14 +40,14 @@ class KernelCheckResult(KernelResult):
         The data's smoothed density minus the model's, on the response's own scale, and against the
         first covariate if there is one. For a likelihood that cannot be sampled, the Stein witness.
     score_witness
-        The witness on the scale that the kernels use: normal scores for the MMD, standardised values
-        for the KSD. It is taken against the covariate with the strongest evidence, if any.
+        The witness on the scale that the kernels use: normal scores for the MMD, standardised
+        values for the KSD. It is taken against the covariate with the strongest evidence, if any.
     bandwidth, by
-        The kernel with the strongest evidence: its bandwidth on that scale, and its covariate or "".
+        The kernel with the strongest evidence: its bandwidth on that scale, and any covariate.
     by_bandwidth
         One row for each kernel: ``by``, ``bandwidth``, ``covariate_bandwidth`` (0 for groups), the
-        ``biased`` squared discrepancy, the ``unbiased`` one (less the replicates' mean), and its own
-        ``pvalue``.
+        ``biased`` squared discrepancy, the ``unbiased`` one (less the replicates' mean), and its
+        own ``pvalue``.
     by_construction
         The fit reproduces all that the kernels see, so the p-value is 1.
     """

@@ -1,4 +1,4 @@
-"""Each observation as a few weights on a grid, so that any function tabulated there sums quickly."""
+"""Each observation as a few weights on a grid, so that tabulated functions sum quickly."""
 
 from dataclasses import dataclass
 
@@ -67,8 +67,8 @@ def score_terms(scores: Scores) -> Terms:
 def langevin_terms(z: Array, drift: Array, taper: Array | float) -> Terms:
     """Return ``drift f(z) + taper f'(z)``.
 
-    Here f is linear between grid points and constant beyond them. That is a test function in its own
-    right, so the grid leaves the Stein identity exact.
+    Here f is linear between grid points and constant beyond them. That is a test function in its
+    own right, so the grid leaves the Stein identity exact.
     """
     left, share = _located(z)
     slope = taper * (np.abs(z) < LIMIT) / STEP

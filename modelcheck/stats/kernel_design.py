@@ -43,9 +43,9 @@ KSD = Family("imq", True, (0.4, 0.8, 1.6, 3.2), ((3.2, 4), (1.0, 8)))
 class Cells:
     """Observations sorted into cells by one covariate or several.
 
-    ``roots`` holds a bandwidth, a share of the level, and a root of the centred kernel on the cells.
-    A root of None stands for the groups' indicators. ``places`` are the cells' normal scores, and
-    ``positions`` their mean values.
+    ``roots`` holds a bandwidth, a share of the level, and a root of the centred kernel on the
+    cells. A root of None stands for the groups' indicators. ``places`` are the cells' normal
+    scores, and ``positions`` their mean values.
     """
 
     name: str
@@ -88,7 +88,7 @@ def cells_along(
 
 
 def cells_across(several: Sequence[Cells], rng: np.random.Generator) -> Cells | None:
-    """Group the observations round landmarks in the space of all covariates, to see interactions."""
+    """Group the observations round landmarks in all covariates at once, to see interactions."""
     usable = [cells for cells in several if cells.places is not None or len(cells.counts) <= 12]
     if len(usable) < 2:
         return None

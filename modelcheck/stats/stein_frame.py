@@ -39,7 +39,7 @@ class SteinFrame:
     def of(
         cls, draws: Array, reference: Array, bounds: Array | None, *, integer: bool, random: bool
     ) -> "SteinFrame":
-        """Fit to ``draws`` (m, n) of each observation: ``random`` ones, or evenly spaced quantiles."""
+        """Fit to ``draws`` (m, n): ``random`` ones, or evenly spaced quantiles."""
         bounds = bounds if bounds is not None and np.isfinite(bounds).any() else None
         centre, unit = _centre_and_scale(draws - reference, random, 0.5 if integer else 0.0)
         frame = cls(unit, centre / unit, np.ones_like(unit), bounds)
@@ -65,7 +65,7 @@ class SteinFrame:
             lower, upper = self.bounds
             drift, taper = taper_scores(np.clip(y, lower, upper), slope, lower, upper, self.unit)
             taper = taper * (1 + sum(1 / gap for gap in self._gaps(y)))
-            # The identity holds on the open support alone, which leaves out a point mass at its end.
+            # The identity holds on the open support, which leaves out a point mass at its end.
             drift = np.where((y == lower) | (y == upper), 0.0, drift)
         drift = np.clip(drift * (self.scale * factor), -_LARGEST_DRIFT, _LARGEST_DRIFT)
         return langevin_terms(z / factor, drift, taper)
@@ -90,7 +90,7 @@ class SteinFrame:
 
 
 def support_of(density: Density, inside: Array, reach: Array | float) -> Array:
-    """Find, by bisection, the last points (2, n) within ``reach`` at which the density is positive."""
+    """Bisect for the last points (2, n) within ``reach`` at which the density is positive."""
     sign = np.array([[-1.0], [1.0]])
     inside, outside = np.stack([inside, inside]).astype(float), inside + sign * reach
     ends = np.isneginf(density(outside))

@@ -40,8 +40,8 @@ class Table:
 class Support:
     """Bounds (2, n) within which the data are judged, and the law between them.
 
-    ``remarkable`` says for each side that the density goes on well beyond the data. ``uneven`` is how
-    far the densities' integrals differ, which they do if some have bounds of their own.
+    ``remarkable`` says for each side that the density goes on well beyond the data. ``uneven`` is
+    how far the densities' integrals differ, which they do if some have bounds of their own.
     """
 
     bounds: Array
@@ -53,9 +53,9 @@ class Support:
 def safe_support(density: Density, y: Array, declared: Array, integer: bool, width: int) -> Support:
     """Narrow the ``declared`` bounds to the data's edges wherever the support may end there.
 
-    Given the smallest and the largest value, the others follow the density between the two, whatever
-    it is beyond them. Edges are tried on the data's own scale, then on the standardised one. Each of
-    ``width`` columns has its own.
+    Given the smallest and the largest value, the others follow the density between the two,
+    whatever it is beyond them. Edges are tried on the data's own scale, then on the standardised
+    one. Each of ``width`` columns has its own.
     """
     bounds, half = declared.copy(), 0.5 * integer
     table = tabulate(density, y, bounds, integer)

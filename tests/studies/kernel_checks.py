@@ -1,0 +1,59 @@
+"""False alarms and power of the MMD and KSD checks, for each kind and without a sampler.
+
+Run as ``python -m tests.studies.kernel_checks [SCALE]``. SCALE multiplies the number of data sets.
+"""
+
+import sys
+import zlib
+
+import numpy as np
+from scipy import stats
+
+from tests.kernel_checks.cases import pvalues
+
+SAMPLED = ("normal", "poisson", "gamma", "bernoulli", "censored")
+KINDS = {"calibrated": 80, "prior": 30, "holdout": 30, "plugin": 20, "posterior": 20}
+KINDS |= {"frequentist": 10}
+UNSAMPLED = {
+    "continuous": ("logp normal",),
+    "bounded": ("logp gamma", "hidden exponential", "hidden half-normal", "hidden interval"),
+    "integer": ("logp poisson", "hidden geometric"),
+}
+FAULTS = {
+    **dict.fromkeys(("tails", "skew", "two modes", "spread", "curve"), "normal"),
+    **dict.fromkeys(("overdispersed", "zeros"), "poisson"),
+    "lognormal": "gamma",
+}
+
+
+def run(check, name, count, **options):
+    seed = zlib.crc32(repr((name, options)).encode())
+    return pvalues(check, name, count, by="x", n_replicates=200, seed=seed, **options)
+
+
+def report(label, parts):
+    found = np.concatenate(parts)
+    hits = int(np.sum(found <= 0.05))
+    low, high = stats.binomtest(hits, len(found)).proportion_ci()
+    each = " ".join(f"{np.mean(part <= 0.05):.2f}" for part in parts)
+    print(f"{label}: {hits / len(found):.3f} ({low:.3f} to {high:.3f}) of {len(found)} [{each}]")
+
+
+def main(scale):
+    for kind, count in KINDS.items():
+        for check in ("mmd_check", "ksd_check"):
+            nulls = [run(check, name, scale * count, kind=kind) for name in SAMPLED]
+            report(f"{check}, {kind}, false alarms", nulls)
+            size = scale * (25 if kind == "calibrated" else 5)
+            faulty = [run(check, name, size, kind=kind, fault=f) for f, name in FAULTS.items()]
+            report(f"{check}, {kind}, power", faulty)
+    for check in ("ksd_check", "check"):
+        for support, names in UNSAMPLED.items():
+            nulls = [run(check, name, scale * 160 // len(names)) for name in names]
+            report(f"{check}, logp alone, {support}, false alarms", nulls)
+        faulty = [run(check, f"logp {name}", scale * 10, fault=f) for f, name in FAULTS.items()]
+        report(f"{check}, logp alone, power", faulty)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 1)
