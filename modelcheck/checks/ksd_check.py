@@ -107,7 +107,8 @@ class _Operator:
 
     def places(self, sets: Sets) -> Array:
         at = self.fixed or sets.params, sets.values
-        return self.frame.place(self.law.points(*at), self.law.mean(*at))
+        z = self.frame.place(self.law.points(*at), self.law.mean(*at))
+        return z / self._factor(z)
 
     def terms(self, sets: Sets) -> Terms:
         law, at = self.law, (self.fixed or sets.params, sets.values)
@@ -115,7 +116,11 @@ class _Operator:
         z = self.frame.place(y, law.mean(*at))
         if self.integer:
             return self.frame.integer(y, z, law.density(*at))
-        return self.frame.continuous(y, z, law.slope(*at), rescale=self.rescale)
+        return self.frame.continuous(y, z, law.slope(*at), self._factor(z))
+
+    def _factor(self, z: Array) -> Array | float:
+        """Let the kernels follow a refitted scale, and so forget the anchor's."""
+        return self.frame.spread(z) if self.rescale else 1.0
 
 
 _DISCREPANCY = Discrepancy(
@@ -161,7 +166,7 @@ def _operator(law: SteinLaw, seed: int, anchor: Anchor) -> _Operator:
         reach = 30 * (np.ptp(draws, axis=0) + np.median(np.ptp(draws, axis=0)))
         bounds = support_of(density, np.median(inside, axis=0), reach)
     frame = SteinFrame.of(draws, np.concatenate(means), bounds, integer=integer, random=True)
-    return _Operator(law, frame, integer, fixed, rescale=anchor.refitter is not None)
+    return _Operator(law, frame, integer, fixed, rescale=bool(anchor.refitter) and not integer)
 
 
 def _bootstrapped_check(request: Request, covariates: Covariates) -> KernelCheckResult:

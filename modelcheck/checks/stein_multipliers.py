@@ -306,13 +306,13 @@ def _require_smooth(
 def _notes(law: SteinLaw, observed: list[Observed]) -> list[str]:
     notes = [
         f"{law.name} has a logp but cannot be sampled, so its Stein features are compared with "
-        f"a multiplier bootstrap. {_REMEDY} for a calibrated p-value and more power."
+        f"a multiplier bootstrap. {_REMEDY} for a calibrated p-value."
     ]
     found = np.any([one.support.remarkable for one in observed], axis=0)
     sides = zip(("below", "above"), found, strict=True)
     if beyond := " and ".join(side for side, remarkable in sides if remarkable):
         notes.append(
-            f"The logp puts much mass {beyond} all the data, so the support was taken to end there. "
-            "If it does not, that is a misfit too."
+            f"The logp puts much mass {beyond} all the data, so the support was taken to end "
+            "there. If it does not, that is a misfit too."
         )
     return notes

@@ -52,13 +52,14 @@ class SteinFrame:
         """Return z."""
         return np.nan_to_num((self._line(y) - self._line(reference) - self.centre) / self.scale)
 
-    def continuous(self, y: Array, z: Array, slope: Array, *, rescale: bool = False) -> Terms:
-        """Apply the Langevin operator. With ``rescale``, z gets unit spread in each set."""
-        factor = 1.0
-        if rescale and self.bounds is None:
-            factor = np.maximum(
-                np.sqrt(np.abs(z)).mean(axis=1, keepdims=True) ** 2 / _ROOT_MEAN, 1e-3
-            )
+    def spread(self, z: Array) -> Array | float:
+        """Return each set's own spread of z, robustly. With bounds, z keeps its scale."""
+        if self.bounds is not None:
+            return 1.0
+        return np.maximum(np.sqrt(np.abs(z)).mean(axis=1, keepdims=True) ** 2 / _ROOT_MEAN, 1e-3)
+
+    def continuous(self, y: Array, z: Array, slope: Array, factor: Array | float = 1.0) -> Terms:
+        """Apply the Langevin operator to functions of ``z / factor``."""
         slope = np.where(np.isfinite(slope), slope, 0.0)
         drift, taper = slope * self.unit, 1.0
         if self.bounds is not None:

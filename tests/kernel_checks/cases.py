@@ -113,6 +113,7 @@ FAULTS = {
     "two modes": lambda r, x: x + 0.5 * r.normal(size=len(x)) + r.choice([-0.9, 0.9], len(x)),
     "spread": lambda r, x: x + r.normal(size=len(x)) * np.exp(x / 3),
     "curve": lambda r, x: x + x**2 / 3 + r.normal(size=len(x)),
+    "far": lambda r, x: 4 + r.normal(size=len(x)),
     "overdispersed": lambda r, x: r.poisson(np.exp(1 + x / 2) * r.gamma(4, 1 / 4, len(x))),
     "zeros": lambda r, x: r.poisson(np.exp(1 + x / 2)) * (r.random(len(x)) > 0.15),
     "logit curve": lambda r, x: r.binomial(1, expit(x**2 - 0.5)),

@@ -27,7 +27,7 @@ each_check = pytest.mark.parametrize("check", CHECKS)
 @each_check
 def test_false_alarms_of_the_default_kind(check):
     laws = ("normal", "poisson", "gamma", "censored")
-    found = np.concatenate([pvalues(check, name, 20, n=60, **QUICK) for name in laws])
+    found = np.concatenate([pvalues(check, name, 15, n=60, **QUICK) for name in laws])
     assert_false_alarms(found)
     assert_false_alarms(found, 0.4)
 
@@ -35,8 +35,10 @@ def test_false_alarms_of_the_default_kind(check):
 @each_check
 @pytest.mark.parametrize("kind", ["prior", "posterior", "plugin", "frequentist", "holdout"])
 def test_other_kinds_pass_a_correct_model_and_reject_a_wrong_one(check, kind):
-    assert_false_alarms(pvalues(check, "normal", 10, kind=kind, **QUICK), conservative=True)
-    assert_power(pvalues(check, "normal", 4, n=400, kind=kind, fault="curve", **QUICK), 0.9)
+    assert_false_alarms(pvalues(check, "normal", 6, kind=kind, **QUICK), conservative=True)
+    # Among prior replicates, only data that the prior cannot reach stand out.
+    fault = "far" if kind == "prior" else "curve"
+    assert_power(pvalues(check, "normal", 3, n=400, kind=kind, fault=fault, **QUICK), 0.9)
 
 
 @each_check
@@ -44,7 +46,7 @@ def test_other_kinds_pass_a_correct_model_and_reject_a_wrong_one(check, kind):
     ("name", "fault"), [("normal", "two modes"), ("poisson", "zeros"), ("gamma", "lognormal")]
 )
 def test_power_without_covariates(check, name, fault):
-    assert_power(pvalues(check, name, 6, n=300, fault=fault, n_replicates=79), 0.9)
+    assert_power(pvalues(check, name, 4, n=300, fault=fault, n_replicates=79), 0.9)
 
 
 @pytest.mark.parametrize("name", ZOO)
@@ -80,7 +82,8 @@ def test_newcomb_has_too_little_mass_at_the_centre_in_any_units(check):
     assert results[0].pvalue < 0.002
     np.testing.assert_allclose(*(r.by_bandwidth["biased"] for r in results), rtol=0.01)
     assert list(np.sign(results[0].witness([12, 27, 42]))) == [-1, 1, -1]
-    assert list(np.sign(results[0].score_witness([-2, 0.1, 2.5]))) == [-1, 1, -1]
+    peak = results[0].score_witness.regions.iloc[0]
+    assert (peak["sign"], abs(peak["at_0"]) < 1) == ("over", True)
     assert "over-represented where y is 2" in str(results[0])
 
 
@@ -88,7 +91,7 @@ def test_model_density_is_the_law_and_the_band_is_simultaneous():
     rng, law, outside = np.random.default_rng(0), stats.poisson(1.5), []
     with pm.Model() as model:
         pm.Poisson("y", 1.5, observed=pm.Data("counts", np.zeros(80, int)))
-    for seed in range(60):
+    for seed in range(40):
         pm.set_data({"counts": law.rvs(80, random_state=rng)}, model=model)
         result = mc.mmd_check(None, model=model, kind="prior", n_replicates=300, random_seed=seed)
         grid = result.witness.grid

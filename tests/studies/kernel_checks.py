@@ -9,16 +9,22 @@ import zlib
 import numpy as np
 from scipy import stats
 
-from tests.kernel_checks.cases import pvalues
+from tests.kernel_checks.cases import UNSAMPLABLE, pvalues
 
 SAMPLED = ("normal", "poisson", "gamma", "bernoulli", "censored")
 KINDS = {"calibrated": 80, "prior": 30, "holdout": 30, "plugin": 20, "posterior": 20}
 KINDS |= {"frequentist": 10}
-UNSAMPLED = {
-    "continuous": ("logp normal",),
-    "bounded": ("logp gamma", "hidden exponential", "hidden half-normal", "hidden interval"),
-    "integer": ("logp poisson", "hidden geometric"),
-}
+# Each is a likelihood with a logp alone, a fault, and a covariate.
+BOOTSTRAPPED = [
+    *(
+        (name, None, "x" if name in ("logp normal", "logp poisson") else None)
+        for name in UNSAMPLABLE
+    ),
+    *(("logp normal", fault, None) for fault in ("tails", "skew", "two modes")),
+    ("logp normal", "curve", "x"),
+    ("logp poisson", "overdispersed", None),
+    ("logp gamma", "lognormal", None),
+]
 FAULTS = {
     **dict.fromkeys(("tails", "skew", "two modes", "spread", "curve"), "normal"),
     **dict.fromkeys(("overdispersed", "zeros"), "poisson"),
@@ -47,12 +53,19 @@ def main(scale):
             size = scale * (25 if kind == "calibrated" else 5)
             faulty = [run(check, name, size, kind=kind, fault=f) for f, name in FAULTS.items()]
             report(f"{check}, {kind}, power", faulty)
-    for check in ("ksd_check", "check"):
-        for support, names in UNSAMPLED.items():
-            nulls = [run(check, name, scale * 160 // len(names)) for name in names]
-            report(f"{check}, logp alone, {support}, false alarms", nulls)
-        faulty = [run(check, f"logp {name}", scale * 10, fault=f) for f, name in FAULTS.items()]
-        report(f"{check}, logp alone, power", faulty)
+    for name, fault, by in BOOTSTRAPPED:
+        count = scale * (50 if fault else 150)
+        found = pvalues("ksd_check", name, count, fault=fault, by=by, n_replicates=400)
+        report(f"ksd_check, {name}, {fault or 'false alarms'}", [found])
+    fallback_of_check(scale)
+
+
+def fallback_of_check(scale):
+    report(
+        "check, logp alone, false alarms", [run("check", name, scale * 30) for name in UNSAMPLABLE]
+    )
+    faulty = [run("check", f"logp {name}", scale * 5, fault=f) for f, name in FAULTS.items()]
+    report("check, logp alone, power", faulty)
 
 
 if __name__ == "__main__":
