@@ -61,7 +61,8 @@ class SteinFrame:
     def continuous(self, y: Array, z: Array, slope: Array, factor: Array | float = 1.0) -> Terms:
         """Apply the Langevin operator to functions of ``z / factor``."""
         slope = np.where(np.isfinite(slope), slope, 0.0)
-        drift, taper = slope * self.unit, 1.0
+        drift = slope * self.unit
+        taper: Array | float = 1.0
         if self.bounds is not None:
             lower, upper = self.bounds
             drift, taper = taper_scores(np.clip(y, lower, upper), slope, lower, upper, self.unit)
