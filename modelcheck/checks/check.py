@@ -5,6 +5,8 @@ from numbers import Real
 from typing import Any
 
 from modelcheck.checks.diagnoses.examination import Examination, examine
+from modelcheck.checks.diagnoses.unsamplable import examine_unsamplable
+from modelcheck.checks.stein_multipliers import is_unsamplable
 from modelcheck.checks.storing import require_extendable, stored_in
 from modelcheck.model.covariates import share_out
 from modelcheck.references.base import Request
@@ -106,7 +108,10 @@ def check(
     for i, (subject, own_by) in enumerate(zip(subjects, share_out(by, subjects), strict=True)):
         own_seed, size = resolve_seed(stream(seed, i)), replicates_for(subject, n_replicates)
         request = Request(subject, "scores", size, own_seed, params, executor, progressbar)
-        parts.append(examine(kind, request, own_by, order))
+        if is_unsamplable(kind, request):
+            parts.append(examine_unsamplable(request, own_by))
+        else:
+            parts.append(examine(kind, request, own_by, order))
     # Given the parameters, the variables are independent.
     share = 1 / max(1, sum(bool(part.findings) for part in parts))
     ranked = [

@@ -87,7 +87,7 @@ def replicated_check(
         reference = replace(reference, fallback=partial(_without_picture, reference.fallback))
     run = measured(reference, request, partial(_measure, discrepancy, design, picture))
     names = [name for name in run.samples[0].features if name != PICTURE]
-    features = {name: np.array([s.adjusted(name) for s in run.samples]) for name in names}
+    features = {name: run.adjusted(name) for name in names}
     before = design.features(discrepancy.terms(pilot)) if run.samples[0].fit else {}
     ranking = rank_kernels(design, features, before, outcome.size, run.tail)
     z = np.mean([discrepancy.places(sample.observed)[0] for sample in run.samples], axis=0)

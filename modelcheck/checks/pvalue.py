@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from modelcheck.checks.adjustment import adjusted_for_fit, is_absorbed
 from modelcheck.checks.conflict import prior_conflict
 from modelcheck.checks.storing import require_extendable, stored_in
 from modelcheck.model.subject import only
-from modelcheck.references.base import Request, Sample, Sets, replicates
+from modelcheck.references.base import Request, Sets
 from modelcheck.references.engine import (
-    Run,
-    disagreement,
     measured,
     prepare,
     replicates_for,
@@ -22,13 +21,10 @@ from modelcheck.references.engine import (
 )
 from modelcheck.results.pvalue import ModelPValueResult
 from modelcheck.stats.arguments import Array, one_of
-from modelcheck.stats.blocks import RandomSeed, resolve_seed, stream
-from modelcheck.stats.projection import residuals, whitener
+from modelcheck.stats.blocks import RandomSeed, resolve_seed
 from modelcheck.stats.statistics import named_statistic
-from modelcheck.stats.tail import ALTERNATIVES, tail_probability
+from modelcheck.stats.tail import ALTERNATIVES, Tail
 
-# A statistic is fitted by construction if the fit leaves less than this share of its variance.
-_ABSORBED = 0.02
 _CONFLICT_LEVEL = 0.005
 
 
@@ -99,30 +95,20 @@ def pvalue(
     split = outcome.samples[0].n_observed
     observed, null = values[:, :split], values[:, split:]
     tail = outcome.tail(observed, null, alternative)
-    (calibration, notes), absorbed = outcome.calibration(), False
-    if outcome.reference.kind == "calibrated":
-        scale = _Compression.of(null)
-        adjusted = np.array(
-            [
-                s.beyond_fit(scale.apply(x)[:, None])[:, 0]
-                for s, x in zip(outcome.samples, values, strict=True)
-            ]
-        )
-        if not _is_absorbed(outcome, measure, scale, adjusted):
-            if outcome.samples[0].fit:
-                moved = scale.invert(scale.apply(observed) + adjusted[:, 1:] - adjusted[:, :1])
-                tail, null = outcome.tail(adjusted[:, :1], adjusted[:, 1:], alternative), moved
-            spread = np.maximum(adjusted[:, 1:].std(axis=1, keepdims=True), 1e-12)
-            calibration, notes = outcome.calibration(disagreement(adjusted[:, :1] / spread))
-        elif (conflict := prior_conflict(outcome)) and conflict.pvalue <= _CONFLICT_LEVEL:
-            calibration, notes = outcome.calibration(np.inf)
+    calibration, notes = outcome.calibration(np.inf)
+    absorbed = False
+    if outcome.reference.kind == "calibrated" and not is_absorbed(outcome, measure):
+        tail, null, spread = adjusted_for_fit(outcome, values, alternative)
+        calibration, notes = outcome.calibration(spread)
+    elif outcome.reference.kind == "calibrated":
+        conflict = prior_conflict(outcome)
+        if conflict and conflict.pvalue <= _CONFLICT_LEVEL:
             notes += (
-                f"The likelihood alone would fit this statistic, but the prior on {conflict.parameter} "
-                "holds it back, so it is ranked without a refit.",
+                "The likelihood alone would fit this statistic, but the prior on "
+                f"{conflict.parameter} holds it back, so it is ranked without a refit.",
             )
         else:
-            calibration, notes = outcome.calibration(np.inf)
-            tail, absorbed = tail_probability(0.0, np.zeros(1)), True
+            tail, absorbed = Tail(1.0, 0.0), True
             notes += ("The model fits this statistic by construction, so it cannot criticise it.",)
     result = ModelPValueResult(
         name=f"{measure.name} of {subject.outcome.name}",
@@ -185,47 +171,6 @@ def _measure_for(statistic: Any) -> _Statistic:
         )
     name = getattr(statistic, "__name__", "<lambda>").replace("<lambda>", "statistic")
     return _Statistic(name, statistic, reads_params=len(required) == 2)
-
-
-@dataclass(frozen=True)
-class _Compression:
-    """A scale that is linear for the bulk and logarithmic beyond, so no tail rules a regression."""
-
-    centre: float
-    width: float
-
-    @classmethod
-    def of(cls, null: Array) -> "_Compression":
-        finite = null[np.isfinite(null)]
-        low, centre, high = np.quantile(finite, [0.02, 0.5, 0.98]) if finite.size else (0, 0, 0)
-        return cls(centre, 2 * (high - low) or max(abs(centre), 1.0))
-
-    def apply(self, values: Array) -> Array:
-        return np.arcsinh(np.clip((values - self.centre) / self.width, -1e6, 1e6))
-
-    def invert(self, values: Array) -> Array:
-        return self.centre + self.width * np.sinh(values)
-
-
-def _is_absorbed(outcome: Run, measure: _Statistic, scale: _Compression, adjusted: Array) -> bool:
-    sample: Sample = outcome.samples[0]
-    if not sample.fit:
-        return False
-    before = after = sample.features["statistic"][1:]
-    if measure.reads_params:
-        request, anchor = outcome.request, outcome.reference.anchors[0]
-        size = int(np.clip(2**22 // anchor.values.size, 8, 50))
-        before = measure(
-            replicates(request.subject.outcome, anchor, size, stream(request.seed, 40))
-        )["statistic"]
-        scale = _Compression.of(before)
-        left = sample.beyond_fit(scale.apply(sample.features["statistic"]))[1:].var()
-    else:
-        score = sample.fit["score"][1:]
-        left = min(
-            adjusted[0, 1:].var(), residuals(scale.apply(after), score @ whitener(score)).var()
-        )
-    return bool(left < _ABSORBED * scale.apply(before).var())
 
 
 def _labelled(observed: Array, null: Array) -> dict[str, Any]:

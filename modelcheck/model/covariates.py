@@ -22,14 +22,14 @@ MOST_FOUND = 64
 class Covariate:
     """A covariate as numbers, as groups, or as both where whole numbers could be either.
 
-    ``codes`` index ``labels``. ``modelled`` says that the model has an effect for each group.
+    ``codes`` index ``labels``. ``role`` is that of its `Column`.
     """
 
     name: str
     numbers: Array | None = None
     codes: Array | None = None
     labels: tuple[str, ...] = ()
-    modelled: bool = False
+    role: str = "unused"
 
 
 @dataclass(frozen=True)
@@ -216,13 +216,11 @@ def _covariate(column: Column) -> Covariate | None:
     # Whole numbers that the model does not treat as numbers may well be codes.
     coded = column.role == "unused" and values.dtype.kind in "iuf" and (levels % 1 == 0).all()
     if numbers is not None and not (2 * len(levels) <= len(values) and (coded or len(levels) <= 4)):
-        return Covariate(column.name, numbers)
+        return Covariate(column.name, numbers, role=column.role)
     if (
         column.labels is not None
         and levels.dtype.kind in "iu"
         and levels.max() < len(column.labels)
     ):
         levels = [column.labels[level] for level in levels]
-    return Covariate(
-        column.name, numbers, codes, tuple(map(label_text, levels)), column.role == "index"
-    )
+    return Covariate(column.name, numbers, codes, tuple(map(label_text, levels)), column.role)

@@ -211,7 +211,7 @@ def _has_dims(variable: Variable) -> bool:
 
 
 def _stand_in(variable: Variable) -> Variable:
-    return pt.tensor(variable.name, dtype=variable.type.dtype, shape=variable.type.shape)
+    return pt.TensorType(variable.type.dtype, variable.type.shape)(name=variable.name)
 
 
 def _with_dims(tensor: Variable, like: Variable) -> Variable:

@@ -12,10 +12,11 @@ import pytensor.tensor as pt
 from pymc.distributions.moments.means import mean
 from pymc.exceptions import UndefinedMomentException
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.graph import Variable
+from pytensor.graph import Variable, rewrite_graph
 from pytensor.tensor.random.basic import NegBinomialRV, NormalRV, PoissonRV, StudentTRV
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.rewriting.basic import topo_constant_folding
 
 from modelcheck.model import families
 from modelcheck.model.graph import ModelGraph, Node, Params, copied, function_of, value_ancestors
@@ -210,10 +211,15 @@ def _derived(function: Callable[..., Variable], dist: Variable, value: Variable)
     """Apply ``pm.logp`` or ``pm.logcdf``; a Simulator's is random, and so of no use."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            found = function(dist, value)
+            found = function(_folded(dist), value)
     except (NotImplementedError, TypeError):
         return None
     return None if _reads_noise(found) else found
+
+
+def _folded(dist: Variable) -> Variable:
+    """Fold constants, by which PyMC recognises an infinite bound and leaves its term out."""
+    return rewrite_graph(copied([dist])[0], include=(), custom_rewrite=topo_constant_folding)
 
 
 def _reads_noise(graph: Variable) -> bool:

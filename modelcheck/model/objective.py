@@ -10,8 +10,9 @@ from pymc.pytensorf import rewrite_pregrad
 from pytensor.gradient import NullTypeGradError, grad
 from pytensor.graph import FunctionGraph, Variable
 from pytensor.graph.replace import graph_replace
-from pytensor.graph.rewriting.basic import MergeOptimizer
+from pytensor.graph.rewriting.basic import MergeOptimizer, dfs_rewriter
 from pytensor.scalar.loop import ScalarLoop
+from pytensor.tensor.rewriting.math import local_div_switch_sink, local_mul_switch_sink
 
 from modelcheck.model.batched import Program
 from modelcheck.model.graph import ModelGraph, Node, Params, copied, operations
@@ -148,6 +149,8 @@ class _Graphs:
         self.analytic = [node for node, gradient in gradients.items() if not _is_slow(gradient)]
         outputs = [self.total, *(gradients[node] for node in self.analytic)]
         both = FunctionGraph(outputs=outputs, copy_inputs=False, copy_orphans=False)
+        # Without these, a branch that is not taken can still give zero times infinity.
+        dfs_rewriter(local_mul_switch_sink, local_div_switch_sink).rewrite(both)
         MergeOptimizer().rewrite(both)
         self.both = both.outputs
 

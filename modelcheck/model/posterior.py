@@ -184,8 +184,7 @@ def compare_deterministics(
 
 
 def _doubt(tree: xr.DataTree) -> str | None:
-    if "sample_stats" in tree.children:
-        stats = tree["sample_stats"]
+    if "sample_stats" in tree.children and (stats := tree["sample_stats"].to_dataset()):
         divergences = int(stats["diverging"].values.sum()) if "diverging" in stats else 0
         if divergences:
             return f"The sampler had {divergences} divergences, so the draws may be biased."
@@ -196,5 +195,5 @@ def _doubt(tree: xr.DataTree) -> str | None:
         or group.sizes.get("chain", 1) == 1
         or "fit" in tree.children
     ):
-        return "The fit has no sample_stats, so it is taken for a variational approximation."
+        return "The fit has no sampler statistics, so it is taken for a variational approximation."
     return None

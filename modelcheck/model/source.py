@@ -80,7 +80,7 @@ def _from_bambi(tree: xr.DataTree | None, model: Any) -> Source:
         # Bambi stores an uncentred intercept and drops the offsets; this undoes both.
         tree = model._re_center_intercept(tree)
     used: set[str] = set()
-    for component in model.distributional_components.values():
+    for component in model.conditional_parameters.values():
         design = component.design
         for matrix in (design.common, design.group):
             used.update(*(term.var_names for term in (matrix.terms.values() if matrix else ())))

@@ -137,10 +137,6 @@ class Sample:
     n_observed: int = 1
     fit: dict[str, Array] = field(default_factory=dict)
 
-    def adjusted(self, name: str) -> Array:
-        """Return a feature of the refitted sets, centred, less what one more step would remove."""
-        return residuals(self.features[name], self._remaining_gradient)
-
     def beyond_fit(self, features: Array) -> Array:
         """Return features of the values alone, centred, less what the refitted parameters explain."""
         if not self.fit:
@@ -148,13 +144,7 @@ class Sample:
         shift = self.fit["shift"] @ whitener(self.fit["shift"])
         # Shifts are capped so that a refit that ran away has no say in the regression.
         terms = with_products(np.clip(shift, -6, 6))
-        return residuals(features, terms @ whitener(terms), ridge=1e-6)
-
-    @cached_property
-    def _remaining_gradient(self) -> Array:
-        if not self.fit:
-            return np.empty((len(next(iter(self.features.values()))), 0))
-        return self.fit["gradient"] @ whitener(self.fit["score"])
+        return residuals(features, terms @ whitener(terms))
 
 
 def collect(reference: Reference, measure: Measure, request: Request) -> list[Sample]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 from operator import attrgetter
 from typing import Any
@@ -12,6 +13,7 @@ from modelcheck.model.subject import Subject, read_subjects
 from modelcheck.references.base import Measure, Reference, Request, Sample, collect
 from modelcheck.results.pvalue import weakest
 from modelcheck.stats.arguments import Array, count, one_of
+from modelcheck.stats.projection import residuals, whitener
 from modelcheck.stats.tail import Tail, tail_probability
 
 KINDS = ("calibrated", "posterior", "prior", "plugin", "frequentist", "holdout")
@@ -20,7 +22,10 @@ MOST_CELLS = 10**11
 
 # Anchors agree if the observed features differ between them by less than this share of the
 # features' null variance.
-_DISAGREEMENT = 0.1
+_DISAGREEMENT = 0.05
+
+# Gradients far below this share of their first variance are a finished refit's rounding.
+_RIDGE = 0.01
 
 _pvalue = attrgetter("pvalue")
 
@@ -80,6 +85,25 @@ class Run:
     request: Request
     reference: Reference
     samples: Sequence[Sample]
+
+    def adjusted(self, name: str) -> Array:
+        """Return a feature (anchors, sets, k), centred, less what one more step would remove.
+
+        One regression serves all anchors. Its noise is then shared, and does not set them at odds.
+        """
+        features = np.array([sample.features[name] for sample in self.samples], dtype=float)
+        features -= features.mean(axis=1, keepdims=True)
+        if not self.samples[0].fit:
+            return features
+        flat = features.reshape(-1, features.shape[2])
+        return residuals(flat, self._remaining_gradient, _RIDGE).reshape(features.shape)
+
+    @cached_property
+    def _remaining_gradient(self) -> Array:
+        whitened = [
+            sample.fit["gradient"] @ whitener(sample.fit["score"]) for sample in self.samples
+        ]
+        return np.concatenate([x - x.mean(axis=0) for x in whitened])
 
     def tail(self, observed: Array, null: Array, alternative: str = "greater") -> Tail:
         """Rank ``observed`` (anchors, 1 or draws) in ``null`` (anchors, draws)."""

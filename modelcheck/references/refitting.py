@@ -15,7 +15,7 @@ from modelcheck.stats.refit import Curvature, estimate_curvature, refit
 
 # A set is refitted until one more step would move its normal scores by about the root of this.
 # With many observations for each parameter that holds from the start, and no step is taken.
-_TOLERANCE = 5e-4
+_TOLERANCE = 4e-4
 _MOST_DENSE = 64
 _MOST_REPORTED = 200
 

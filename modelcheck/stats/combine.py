@@ -9,20 +9,37 @@ _TAIL_SHARE = 0.04
 
 
 def evidence(statistics: Array) -> Array:
-    """Put each column (large means extreme) on the scale of -log p, without ties at the top.
+    """Put statistics (anchors, sets, columns), large if extreme, on the scale of -log p.
 
-    Ranks serve for the bulk, and an exponential fit for the top few. Were ranks used throughout, the
-    sets that top any one column would all tie, and no combined p-value could fall below
-    columns / sets. The fit treats all sets alike, so its quality bears on power alone.
+    Anchors share one scale wherever their replicates look alike. Scales of their own would add
+    noise, and a p-value averaged over noise is conservative.
     """
-    n_sets = len(statistics)
-    ordered = np.sort(statistics, axis=0)
+    n_anchors, n_sets, n_columns = statistics.shape
+    null = statistics[:, 1:]
+    merged = np.vstack([statistics[:, 0].mean(axis=0), null.reshape(-1, n_columns)])
+    found = _log_tails(statistics.reshape(-1, n_columns), merged).reshape(statistics.shape)
+    high = (found[:, 1:] > np.log(10)).mean(axis=1)
+    unlike = np.abs(high - high.mean(axis=0)).max(axis=0) > 3.5 * np.sqrt(0.09 / n_sets)
+    for anchor in range(n_anchors if unlike.any() else 0):
+        own = statistics[anchor][:, unlike]
+        found[anchor][:, unlike] = _log_tails(own, own)
+    return found
+
+
+def _log_tails(statistics: Array, sample: Array) -> Array:
+    """Use ranks for the bulk, and for the top few an exponential tail fitted to ``sample``.
+
+    Were ranks used throughout, the sets that top any one column would all tie, and no combined
+    p-value could fall below columns / sets. The fit treats all sets alike, so it bears on power alone.
+    """
+    n_sets = len(sample)
+    ordered = np.sort(sample, axis=0)
     n_top = min(n_sets - 1, max(10, int(_TAIL_SHARE * n_sets)))
     threshold = ordered[-n_top - 1]
     # The very largest may be a gross misfit, which must not flatten its own tail.
     scale = np.minimum(ordered[-n_top:], ordered[-2]).mean(axis=0) - threshold
-    scale = np.maximum(scale, np.maximum(0.1 * (ordered[-2] - ordered[0]) / np.log(n_sets), 1e-9))
-    above = np.maximum(np.count_nonzero(statistics > threshold, axis=0), 1) / n_sets
+    scale = np.maximum(scale, np.maximum(0.03 * (ordered[-2] - ordered[0]) / np.log(n_sets), 1e-9))
+    above = np.maximum(np.count_nonzero(statistics > threshold, axis=0), 1) / len(statistics)
     excess = (statistics - threshold) / scale
     return np.where(excess > 1e-9, excess - np.log(above), -np.log(upper_tails(statistics)))
 

@@ -17,10 +17,10 @@ def student_scores(t: Array, nu: Array) -> Scores:
 
     Every data set goes through the same map, so its error cannot bias a p-value.
     """
-    nu = np.maximum(nu, 0.75)
+    nu = np.clip(nu, 0.75, 1e12)
     a = nu - 0.5
     b = 48 * a * a
-    w = np.minimum(a * np.log1p(t * t / nu), 200)
+    w = np.minimum(a * np.log1p(np.square(np.clip(t, -1e100, 1e100)) / nu), 200)
     correction = (((-0.4 * w - 3.3) * w - 24) * w - 85.5) / (0.8 * w * w + (100 + b)) + w + 3
     return Scores.from_normal(np.copysign((correction / b + 1) * np.sqrt(w), t))
 

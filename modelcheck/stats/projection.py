@@ -6,23 +6,25 @@ from modelcheck.stats.arguments import Array
 
 
 def whitener(sample: Array) -> Array:
-    """Return W such that ``sample @ W`` has unit covariance, without its constant directions.
+    """Return a square W such that ``sample @ W`` has unit covariance, or zero where it is constant.
 
-    With too many columns for the rows, each column is only scaled.
+    The root is symmetric, so columns keep their meaning from one sample to the next. With too many
+    columns for the rows, each is only scaled.
     """
     centred = sample - sample.mean(axis=0)
     spread = centred.std(axis=0)
     varies = spread > 1e-9 * np.abs(sample).max(axis=0, initial=0)
-    scaling = np.eye(len(spread))[:, varies] / spread[varies]
+    scaling = 1 / np.where(varies, spread, np.inf)
     if not 0 < 4 * varies.sum() <= len(sample):
-        return scaling
-    scaled = centred @ scaling
+        return np.diag(scaling)
+    scaled = centred * scaling
     values, vectors = np.linalg.eigh(scaled.T @ scaled / len(sample))
-    keep = values > 1e-9
-    return scaling @ vectors[:, keep] / np.sqrt(values[keep])
+    return (
+        scaling[:, None] * (vectors / np.sqrt(np.where(values > 1e-9, values, np.inf))) @ vectors.T
+    )
 
 
-def residuals(features: Array, regressors: Array, ridge: float = 1e-3) -> Array:
+def residuals(features: Array, regressors: Array, ridge: float = 1e-6) -> Array:
     """Regress ``features`` on whitened ``regressors`` across data sets (rows); keep the rest.
 
     Residuals are centred and corrected for leverage. All rows are treated alike, so exchangeable
@@ -39,8 +41,8 @@ def residuals(features: Array, regressors: Array, ridge: float = 1e-3) -> Array:
 
 
 def with_products(x: Array) -> Array:
-    """Append the squares and products of the columns, if they are few."""
-    if x.shape[1] > 4:
+    """Append the squares and products of the columns, if they are few for the rows."""
+    if x.shape[1] > 4 or 10 * x.shape[1] ** 2 > len(x):
         return x
     first, second = np.triu_indices(x.shape[1])
     return np.hstack([x, x[:, first] * x[:, second]])

@@ -94,6 +94,20 @@ def grid_index(z: Array) -> Array:
     return (np.clip(z, -LIMIT, LIMIT) * (1 / STEP) + (LIMIT / STEP + 0.5)).astype(np.intp)
 
 
+def standardised(histogram: Array) -> Array:
+    """Rebin each row of counts on `GRID` to mean zero and variance one."""
+    shares = histogram / histogram.sum(axis=1, keepdims=True)
+    mean = shares @ GRID
+    spread = np.sqrt(np.maximum(shares @ GRID**2 - mean**2, STEP**2))
+    below = np.pad(histogram.cumsum(axis=1), [(0, 0), (1, 0)])
+    edges = np.outer(spread / STEP, GRID[:-1] + STEP / 2) + ((mean + LIMIT) / STEP + 0.5)[:, None]
+    cell = np.clip(edges, 0, len(GRID) - 1e-9, out=edges).astype(np.intp)
+    at = cell + below.shape[1] * np.arange(len(below))[:, None]
+    start = below.take(at)
+    moved = start + (edges - cell) * (below.take(at + 1) - start)
+    return np.diff(moved, prepend=0, append=below[:, -1:])
+
+
 def sums_by_bin(bins: Array, n_bins: int, weights: Array | None = None) -> Array:
     """Sum ``weights`` (or count) within bins, separately for each row."""
     n_rows = len(bins if weights is None else weights)

@@ -45,8 +45,8 @@ class Contrast:
         if self.form == "norm":
             return np.vecdot(projected, projected)
         if self.form == "max":
-            return np.abs(projected).max(axis=1)
-        return projected.sum(axis=1) * (1 if self.form == "up" else -1)
+            return np.abs(projected).max(axis=-1)
+        return projected.sum(axis=-1) * (1 if self.form == "up" else -1)
 
 
 def both_ways(matrix: Array, weight: float, up: float = 0.5) -> tuple[Contrast, Contrast]:
@@ -64,6 +64,8 @@ class Diagnosis:
         The size of the misfit, from the centred features of the data and of the replicates.
     absorbed_below
         If the refit leaves less than this share of its variance, the model fits it by construction.
+    role
+        What the model does with ``by``, which decides the advice.
     studentised_by
         A feature that holds each set's own variance of the terms summed. Dividing by it keeps heavy
         tails or overdispersion from passing for a trend.
@@ -77,6 +79,7 @@ class Diagnosis:
     by: str = ""
     absorbed_below: float = 0.01
     studentised_by: str | None = None
+    role: str = ""
 
 
 class Probe(Protocol):

@@ -1,5 +1,6 @@
 """Diagnoses of the normal scores' distribution, whatever the covariates."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
@@ -9,7 +10,7 @@ from modelcheck.checks.diagnoses.base import Contrast, Diagnosis, View, both_way
 from modelcheck.references.base import Sets
 from modelcheck.stats.arguments import Array
 from modelcheck.stats.kernels import KERNELS, kernel_root, leading_eigenpairs
-from modelcheck.stats.scores import GRID, grid_index
+from modelcheck.stats.scores import GRID, grid_index, standardised
 from modelcheck.stats.stein import SteinRows
 
 _MMD_BANDWIDTHS = (0.15, 0.4, 1.0)
@@ -33,6 +34,9 @@ class DistributionProbe:
             "histogram": sets.scores.histogram,
             "extreme": np.maximum(surprise.max(axis=1), -surprise.min(axis=1))[:, None],
         }
+        if not self.binary:
+            # So that a wrong location or scale does not pass for a wrong shape.
+            features["form"] = standardised(sets.scores.histogram)
         if self.counts:
             chance, zero = sets.judge.zero_probability(sets.params, sets.values), sets.y == 0
             excess = zero if chance is None else zero - chance
@@ -54,57 +58,38 @@ class DistributionProbe:
         smoother = KERNELS["gaussian"](z[:, None], z[::2, None], _VIEW_BANDWIDTH)
         smoother /= n * _VIEW_BANDWIDTH * np.sqrt(2 * np.pi)
         view = View(smoother, "normal score", "density, data minus model", z[::2])
-
-        def moment(
-            name: str, values: Array, contrasts: tuple[Contrast, ...], absorbed: float = 0.01
-        ) -> Diagnosis:
-            return Diagnosis(
-                name, "histogram", contrasts, view, lambda f, _: f @ values / n, "", absorbed
-            )
-
-        capped = np.clip(z, -4, 4)
-        square, cube, fourth = z**2 - 1, capped**3 - 3 * capped, capped**4 - 6 * capped**2 + 3
         extreme = float(np.abs(observed.scores.surprise).max())
+        largest = (Contrast(_ONE, 0.4, "up"),)
         found = [
-            moment("location", z, both_ways(z, 1.0), 0.3),
-            Diagnosis(
-                "outliers", "extreme", (Contrast(_ONE, 0.4, "up"),), None, lambda *_: extreme
-            ),
+            Diagnosis("location", "histogram", both_ways(z, 1.0), view, _mean(z / n), "", 0.3),
+            Diagnosis("outliers", "extreme", largest, None, lambda *_: extreme),
         ]
         if self.binary:
             return found
-        found += [
-            Diagnosis(
-                "dispersion",
-                "histogram",
-                (
-                    *both_ways(square, 1.0, 0.6),
-                    *([Contrast(_SECOND, 1.5, "up", feature="squares")] if self.counts else []),
-                ),
-                view,
-                lambda f, _: np.sqrt(max(0.0, 1 + f @ square / n)) - 1,
-                absorbed_below=0.2,
-            ),
-            moment("skew", cube, both_ways(_odd(z), 1.2)),
-            moment("tails", fourth, (Contrast(_even(z), 1.2, "up"),)),
-            Diagnosis(
-                "shape",
-                "histogram",
-                (
-                    Contrast(_even(z), 0.6, "down"),
-                    *(Contrast(root, 0.15) for root in _kernel_roots()),
-                ),
-                view,
-                lambda f, _: np.abs(f.cumsum()).max() / n,
-            ),
-        ]
+        square, capped = z**2 - 1, np.clip(z, -4, 4)
+        cube, fourth = capped**3 - 3 * capped, capped**4 - 6 * capped**2 + 3
+        spread: tuple[Contrast, ...] = both_ways(square, 1.0, 0.6)
         if self.counts:
+            spread += (Contrast(_SECOND, 1.5, "up", feature="squares"),)
             share = View(_FIRST[:, None] / n, "", "share, data minus model", labels=("zeros",))
-            contrasts = (*both_ways(_FIRST, 0.7, 0.6), Contrast(_SECOND, 1.5, "up"))
-            found.append(
-                Diagnosis("zeros", "zeros", contrasts, share, lambda f, _: f[0] / n, "", 0.03)
-            )
-        return found
+            zeros = (*both_ways(_FIRST, 0.7, 0.6), Contrast(_SECOND, 1.5, "up"))
+            found.append(Diagnosis("zeros", "zeros", zeros, share, _mean(_FIRST / n), "", 0.03))
+        shape = (Contrast(_even(z), 0.6, "down"), *(Contrast(r, 0.15) for r in _kernel_roots()))
+
+        def relative_spread(counts: Array, _: Array) -> float:
+            return float(np.sqrt(np.maximum(0, 1 + counts @ square / n))) - 1
+
+        return [
+            *found,
+            Diagnosis("dispersion", "histogram", spread, view, relative_spread, "", 0.2),
+            Diagnosis("skew", "form", both_ways(_odd(z), 1.2), view, _mean(cube / n)),
+            Diagnosis("tails", "form", (Contrast(_even(z), 1.2, "up"),), view, _mean(fourth / n)),
+            Diagnosis("shape", "form", shape, view, lambda f, _: np.abs(f.cumsum()).max() / n),
+        ]
+
+
+def _mean(weights: Array) -> Callable[[Array, Array], float]:
+    return lambda observed, _: observed @ weights
 
 
 def _odd(z: Array) -> Array:

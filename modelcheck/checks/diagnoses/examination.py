@@ -7,26 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from modelcheck.checks.conflict import Conflict, prior_conflict
-from modelcheck.checks.diagnoses.base import Diagnosis, Probe, View, project
+from modelcheck.checks.conflict import prior_conflict
+from modelcheck.checks.diagnoses.base import Contrast, Diagnosis, Probe, project
 from modelcheck.checks.diagnoses.distribution import DistributionProbe
+from modelcheck.checks.diagnoses.findings import conflict_finding, finding_of
 from modelcheck.checks.diagnoses.serial import SerialProbe
 from modelcheck.checks.diagnoses.trends import TrendProbe
-from modelcheck.checks.diagnoses.wording import describe, locate
-from modelcheck.model.covariates import find_covariates
+from modelcheck.model.covariates import Covariates, find_covariates
 from modelcheck.model.ordering import find_ordering
 from modelcheck.references.base import Request, Sets, replicates
 from modelcheck.references.engine import Run, disagreement, measured, prepare
-from modelcheck.results.finding import Finding, Profile
+from modelcheck.results.finding import Finding
 from modelcheck.results.pvalue import weakest
 from modelcheck.stats.arguments import Array
 from modelcheck.stats.blocks import stream
-from modelcheck.stats.combine import evidence, sidak, simultaneous_band, strongest
+from modelcheck.stats.combine import evidence, sidak, strongest
 
-BAND_PROB = 0.95
 # Prior conflict varies with the draw by nature, so it gets a small share of the level.
-_CONFLICT_SHARE = 0.08
-_N_WORST = 10
+_CONFLICT_SHARE = 0.055
+# One unstable statistic of many costs little of the level, however unstable it is.
+_MOST_DISAGREEMENT = 0.25
 
 
 @dataclass(frozen=True)
@@ -63,25 +63,37 @@ def examine(kind: str, request: Request, by: Any, order: Any) -> Examination:
         probes.append(SerialProbe(ordering, spread=not binary))
     measure = partial(_measure, probes)
     run = measured(reference, request, measure)
-    features = {
-        name: np.array([s.adjusted(name) for s in run.samples]) for name in run.samples[0].features
-    }
+    features = {name: run.adjusted(name) for name in run.samples[0].features}
     before = measure(pilot) if run.samples[0].fit else {}
+    diagnoses = [d for probe in probes for d in probe.diagnoses(run.samples[0].observed)]
+    return concluded(run, diagnoses, features, before, covariates)
+
+
+def concluded(
+    run: Run,
+    diagnoses: Sequence[Diagnosis],
+    features: dict[str, Array],
+    before: dict[str, Array],
+    covariates: Covariates,
+) -> Examination:
+    """Rank the diagnoses that the fit leaves open. ``before`` has features without the refit."""
     kept, absorbed = [], []
-    for diagnosis in (d for probe in probes for d in probe.diagnoses(run.samples[0].observed)):
+    for diagnosis in diagnoses:
         if _is_absorbed(diagnosis, before.get(diagnosis.feature), features[diagnosis.feature]):
             absorbed.append(
                 f"{diagnosis.name} by {diagnosis.by}" if diagnosis.by else diagnosis.name
             )
         elif np.ptp(features[diagnosis.feature], axis=1).any():
             kept.append(diagnosis)
-    conflict = prior_conflict(run)
-    findings, mcse, spread = _rank(run, kept, features, 1 - _CONFLICT_SHARE if conflict else 1.0)
+    conflict, size = prior_conflict(run), sum(anchor.size for anchor in run.reference.anchors)
+    # With few replicates the share grows, or no conflict could ever be significant.
+    share = np.clip(30 / size, _CONFLICT_SHARE, 0.3) if conflict else 0.0
+    findings, mcse, spread = _rank(run, kept, features, 1 - share)
     calibration, notes = run.calibration(spread)
     if conflict:
-        finding = _conflict_finding(run, conflict)
+        finding = conflict_finding(run, conflict, sidak(conflict.pvalue, share))
         if not findings or finding.adjusted_pvalue < findings[0].adjusted_pvalue:
-            mcse = conflict.mcse / _CONFLICT_SHARE * (1 - finding.adjusted_pvalue)
+            mcse = conflict.mcse / share * (1 - finding.adjusted_pvalue)
         findings.append(finding)
         absorbed = absorbed if finding.adjusted_pvalue > 0.05 else []
     return Examination(
@@ -89,7 +101,7 @@ def examine(kind: str, request: Request, by: Any, order: Any) -> Examination:
         mcse,
         run.reference.kind,
         weakest(calibration, "approximate" if covariates.leaky else "exact"),
-        sum(anchor.size for anchor in run.reference.anchors),
+        size,
         tuple(absorbed),
         (*notes, *covariates.notes),
     )
@@ -126,112 +138,37 @@ def _rank(
     """Return the findings, the Monte Carlo error of the worst, and how far the anchors disagree."""
     if not diagnoses:
         return [], 0.0, 0.0
-    statistics, spreads = [], []
-    for diagnosis in diagnoses:
-        for contrast in diagnosis.contrasts:
-            projected = project(features[contrast.feature or diagnosis.feature], contrast.matrix)
-            if diagnosis.studentised_by:
-                own = np.array([s.features[diagnosis.studentised_by] for s in run.samples])
-                # Never below the usual variance, lest a nearly constant set stand out.
-                projected /= np.sqrt(np.maximum(own, np.median(own, axis=1, keepdims=True) + 1e-12))
-            statistics.append([contrast.statistic(x) for x in projected])
-            if contrast.form in ("up", "down"):
-                projected = projected.sum(axis=2, keepdims=True)
-            scale = np.sqrt(
-                np.mean(np.vecdot(projected[:, 1:], projected[:, 1:]), axis=1, keepdims=True)
-            )
-            spreads.append(disagreement(projected[:, 0] / np.maximum(scale, 1e-12)))
+    tested = [_tested(run, d, contrast, features) for d in diagnoses for contrast in d.contrasts]
+    statistics, spreads = zip(*tested, strict=True)
     weights = np.array([contrast.weight for d in diagnoses for contrast in d.contrasts])
-    evidences = np.array([evidence(x) for x in np.transpose(statistics, (1, 2, 0))])
+    evidences = evidence(np.stack(statistics, axis=-1))
     overall = strongest(evidences, weights)
     ranked, start = [], 0
     for diagnosis in diagnoses:
         span = slice(start, start := start + len(diagnosis.contrasts))
         score = strongest(evidences[..., span], weights[span])
         alone, adjusted = (run.tail(score[:, :1], null[:, 1:]) for null in (score, overall))
-        winner = diagnosis.contrasts[
-            (evidences[:, 0, span].mean(axis=0) + np.log(weights[span])).argmax()
-        ]
-        finding = _finding(
-            run, diagnosis, winner.view or diagnosis.view, features[diagnosis.feature]
-        )
-        finding = finding(pvalue=alone.pvalue, adjusted_pvalue=sidak(adjusted.pvalue, share))
+        best = (evidences[:, 0, span].mean(axis=0) + np.log(weights[span])).argmax()
+        view = diagnosis.contrasts[best].view or diagnosis.view
+        pvalues = alone.pvalue, sidak(adjusted.pvalue, share)
+        finding = finding_of(run, diagnosis, view, features[diagnosis.feature], *pvalues)
         ranked.append((adjusted.pvalue, -score[:, 0].mean(), adjusted.mcse / share, finding))
     ranked.sort(key=lambda entry: entry[:2])
-    return [entry[3] for entry in ranked], ranked[0][2], float(np.average(spreads, weights=weights))
+    spread = np.average(np.minimum(spreads, _MOST_DISAGREEMENT), weights=weights)
+    return [entry[3] for entry in ranked], ranked[0][2], float(spread)
 
 
-def _finding(
-    run: Run, diagnosis: Diagnosis, view: View | None, features: Array
-) -> partial[Finding]:
-    null = features[:, 1:].reshape(-1, features.shape[2])
-    observed = features[:, 0].mean(axis=0)
-    if view is None:
-        profile = _worst_observations(run)
-    else:
-        profile = _profile(
-            project(observed, view.matrix),
-            project(null[:: -(-len(null) // 500)], view.matrix),
-            view,
-        )
-    effect = float(diagnosis.effect(observed, null[:: -(-len(null) // 500)]))
-    return partial(_worded, run, diagnosis.name, diagnosis.by, effect, profile)
-
-
-def _worded(
-    run: Run, name: str, by: str, effect: float, profile: Profile, **pvalues: float
-) -> Finding:
-    return Finding(
-        variable=run.request.subject.outcome.name,
-        diagnosis=name,
-        by=by,
-        effect=effect,
-        where=locate(name, profile),
-        profile=profile,
-        **pvalues,
-        **describe(name, by, effect),
-    )
-
-
-def _profile(values: Array, null: Array, view: View) -> Profile:
-    scale, multiple = simultaneous_band(null, BAND_PROB)
-    return Profile(
-        axis=view.axis,
-        quantity=view.quantity,
-        values=values,
-        band=scale * multiple,
-        positions=view.positions,
-        labels=view.labels,
-    )
-
-
-def _worst_observations(run: Run) -> Profile:
-    outcome = run.request.subject.outcome
-    scores = np.mean([sample.observed.scores.surprise[0] for sample in run.samples], axis=0)
-    worst = np.argsort(-np.abs(scores))[:_N_WORST]
-    largest = np.concatenate([sample.features["extreme"][1:, 0] for sample in run.samples])
-    return Profile(
-        axis="observation",
-        quantity="normal score",
-        values=scores[worst],
-        band=np.full(len(worst), np.quantile(largest, BAND_PROB)),
-        labels=tuple(outcome.label(int(i)) for i in worst),
-    )
-
-
-def _conflict_finding(run: Run, conflict: Conflict) -> Finding:
-    names = run.reference.pulled
-    labels = [
-        name if names.count(name) == 1 else f"{name}[{i - names.index(name)}]"
-        for i, name in enumerate(names)
-    ]
-    view = View(np.ones(1), "parameter", "pull of the data, in sd", labels=tuple(labels))
-    return _worded(
-        run,
-        "prior conflict",
-        conflict.parameter,
-        conflict.distance,
-        _profile(conflict.pulls, conflict.null_pulls, view),
-        pvalue=conflict.pvalue,
-        adjusted_pvalue=sidak(conflict.pvalue, _CONFLICT_SHARE),
-    )
+def _tested(
+    run: Run, diagnosis: Diagnosis, contrast: Contrast, features: dict[str, Array]
+) -> tuple[Array, float]:
+    """Return a contrast's statistic by anchor and set, and how far the anchors disagree on it."""
+    projected = project(features[contrast.feature or diagnosis.feature], contrast.matrix)
+    if diagnosis.studentised_by:
+        own = np.array([sample.features[diagnosis.studentised_by] for sample in run.samples])
+        # Never below the usual variance, lest a nearly constant set stand out.
+        projected /= np.sqrt(np.maximum(own, np.median(own, axis=1, keepdims=True) + 1e-12))
+    statistic = contrast.statistic(projected)
+    if contrast.form in ("up", "down"):
+        projected = statistic[..., None]
+    variance = np.vecdot(projected[:, 1:], projected[:, 1:]).mean(axis=1, keepdims=True)
+    return statistic, disagreement(projected[:, 0] / np.sqrt(np.maximum(variance, 1e-24)))

@@ -31,7 +31,7 @@ class _Bins:
     counts: Array
     positions: Array | None = None
     labels: tuple[str, ...] = ()
-    modelled: bool = False
+    role: str = "fitted"
 
 
 class TrendProbe:
@@ -95,7 +95,7 @@ class TrendProbe:
         # Every set fills the bins alike, but for ties, so the nominal counts serve them all.
         shares = np.diff(_FITTED_EDGES, prepend=0, append=1)
         positions = np.quantile(fitted[0], shares.cumsum() - shares / 2)
-        return _Bins(observed.judge.fitted_name, codes, self._n * shares, positions, modelled=True)
+        return _Bins(observed.judge.fitted_name, codes, self._n * shares, positions)
 
 
 def _binned(covariate: Covariate) -> _Bins:
@@ -112,7 +112,7 @@ def _binned(covariate: Covariate) -> _Bins:
         renumbered[kept] = np.arange(_MOST_GROUPS)
         codes, counts, labels = renumbered[codes], counts[kept], tuple(labels[i] for i in kept)
         positions = None if positions is None else positions[kept]
-    return _Bins(covariate.name, codes, counts, positions, labels, covariate.modelled)
+    return _Bins(covariate.name, codes, counts, positions, labels, covariate.role)
 
 
 def _own_bins(fitted: Array) -> Array:
@@ -171,8 +171,9 @@ def _diagnosis(moment: str, feature: str, bins: _Bins, share: float, n: int) -> 
         partial(_root_mean_square, basis, unit, n),
         bins.name,
         studentised_by=f"variance of {moment}",
+        role=bins.role,
     )
-    grouped = bins.modelled and len(bins.labels) > 4 and moment == "mean"
+    grouped = bins.role == "index" and len(bins.labels) > 4 and moment == "mean"
     return replace(diagnosis, absorbed_below=0.6) if grouped else diagnosis
 
 

@@ -1,6 +1,7 @@
 """Put a diagnosis into words: what is wrong, how much, where, and what to try."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -73,7 +74,7 @@ _WORDS = {
         0.1,
         "typically by {size:.2g} sd",
         "The mean is off along {by}",
-        "Add {by} to the model, or give it a transform, a spline or group effects.",
+        "Add {by} to the model, as a predictor or as group effects.",
     ),
     "spread": _Words(
         0.1,
@@ -100,20 +101,24 @@ _WORDS = {
         "Check the units and widen the prior on {by}, or see whether other data pull it away.",
     ),
 }
-_FITTED = ("fitted mean", "predictor")
-_FITTED_ADVICE = "Try another link function, or nonlinear terms and interactions."
+# What to try for a mean that is off, by what the model already does with the covariate.
+_MEAN_ADVICE = {
+    "fitted": "Try another link function, or nonlinear terms and interactions.",
+    "predictor": "Give {by} a transform, a spline or an interaction.",
+    "index": "Try effects for {by}, or a wider or heavier-tailed prior on them.",
+}
 
 
-def describe(name: str, by: str, effect: float) -> dict[str, object]:
+def describe(name: str, by: str, effect: float, role: str = "") -> dict[str, Any]:
     """Return a finding's ``headline``, ``size`` and ``advice``, and whether it is ``small``."""
-    words, fitted = _WORDS[name], by in _FITTED
-    fields = {"by": f"the {by}" if fitted else by, "effect": effect, "size": abs(effect)}
+    words = _WORDS[name]
+    fields = {"by": f"the {by}" if role == "fitted" else by, "effect": effect, "size": abs(effect)}
     advice = (words.advice_if_less if effect < 0 else "") or words.advice
     headline = (words.less if effect < 0 else "") or words.more
     return {
         "headline": headline.format(**fields),
         "size": words.size.format(**fields),
-        "advice": _FITTED_ADVICE if fitted and name == "mean" else advice.format(**fields),
+        "advice": (_MEAN_ADVICE.get(role, advice) if name == "mean" else advice).format(**fields),
         "small": abs(effect) < words.small,
     }
 
