@@ -88,10 +88,9 @@ def compare(
                 random_seed=seed,
                 **options,
             )
-    fields: dict[str, Any] = {"closeness": closeness({})}
+    fields: dict[str, Any] = {}
     if units.max() + 1 < _FEWEST_UNITS:
         table = no_ranking(sorted(checks, key=lambda name: -checks[name].pvalue))
-        table = table.assign(mmd=np.nan, mmd_se=np.nan, ksd=np.nan, ksd_se=np.nan)
         notes = [
             f"The likelihood has fewer than {_FEWEST_UNITS} independent terms, as in a time series "
             "or a marginal Gaussian process, so none can be left out. Models are ordered by "
@@ -102,8 +101,10 @@ def compare(
     notes += _doubts(readers, checks)
     for note in notes:
         warnings.warn(note, ComparisonWarning, stacklevel=2)
+    fields.setdefault("closeness", closeness({}))
+    blank = {name: np.nan for name in ("mmd", "mmd_se", "ksd", "ksd_se") if name not in table}
     return Comparison(
-        table=table.rename_axis("model"),
+        table=table.assign(**blank).rename_axis("model"),
         checks={name: checks[name] for name in table.index},
         alpha=float(alpha),
         n_observations=len(units),
@@ -176,11 +177,14 @@ def _measure(
                 efficiency = min(1.0, efficiency * reader.n_draws / len(draws))
             loos[name] = leave_one_out(values, efficiency, seed=seed, **work)
             kept = _spread(len(draws), int(np.clip(_KERNEL_VALUES // n, 100, 1000)))
-            sample = partial(reader.replicates, rng=stream(seed, 60, i))
-            replicates = _in_blocks(sample, draws[kept], n)[:, rows[name]]
-            require_finite("The replicates", replicates, "Draw them again.")
-        entries[name] = Entry(reader, rows[name], draws[kept], replicates, values[kept])
+            if reader.can_sample:
+                sample = partial(reader.replicates, rng=stream(seed, 60, i))
+                replicates = _in_blocks(sample, draws[kept], n)[:, rows[name]]
+                require_finite("The replicates", replicates, "Draw them again.")
+                entries[name] = Entry(reader, rows[name], draws[kept], replicates, values[kept])
     table, notes = ranking(loos)
+    if not entries:
+        return table, notes, {}
     kernel, covariates = common_kernel(entries, by)
     found = run_blocks(
         partial(distances, kernel, units),
@@ -192,7 +196,7 @@ def _measure(
     )
     mmds, ksds = (dict(zip(entries, column, strict=True)) for column in zip(*found, strict=True))
     for label, estimates in (("mmd", mmds), ("ksd", ksds)):
-        ordered = [estimates[name] for name in table.index]
+        ordered = [estimates.get(name) for name in table.index]
         table[label] = [x.value if x else np.nan for x in ordered]
         table[f"{label}_se"] = [x.standard_error if x else np.nan for x in ordered]
     fields = {"closeness": closeness(mmds), "bandwidth": kernel.bandwidth, "covariates": covariates}

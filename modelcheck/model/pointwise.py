@@ -50,6 +50,14 @@ class Pointwise:
         return places // (whole // self.log_likelihood(first).shape[1])
 
     @property
+    def can_sample(self) -> bool:
+        """Whether there are replicates, stored or to be drawn."""
+        likelihood, posterior = self.subject.likelihood, self.subject.posterior
+        if likelihood is None or posterior is None:
+            return True
+        return likelihood.can_sample(posterior.take(slice(1)))
+
+    @property
     def can_shift(self) -> bool:
         """Whether each observation has a density of its own, which can be read at other values."""
         likelihood = self.subject.likelihood

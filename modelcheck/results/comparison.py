@@ -124,7 +124,7 @@ class Comparison(Result):
     def closest(self) -> list[str]:
         """Say in words how the model closest to the data compares with each of the others."""
         pairs, lines = self.closeness, []
-        for pair in pairs.head(len(self.checks) - 1).itertuples():
+        for pair in pairs.head(self.table["mmd"].count() - 1).itertuples():
             evidence = f"(MMD; p = {pair.adjusted_pvalue:.2g}, approximate)."
             lines.append(
                 f"{pair.closer} is closer to the data than {pair.farther} {evidence}"

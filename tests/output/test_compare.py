@@ -63,13 +63,17 @@ def test_summary_says_which_models_fit(result, fits):
         ratio = table[name] / table[f"{name}_se"]
         assert abs(ratio["curve"]) < 2 < ratio["flat"]
     pair = result.closeness.set_index(["closer", "farther"]).loc["curve", "flat"]
-    assert pair["adjusted_pvalue"] < 0.05
+    assert pair["pvalue"] < pair["adjusted_pvalue"] <= 3 * pair["pvalue"]
     assert pair["mmd_diff"] == pytest.approx(table.loc["flat", "mmd"] - table.loc["curve", "mmd"])
 
 
-def test_the_best_of_wrong_models_is_not_called_a_fit(fits):
-    wrong = mc.compare({name: fits[name] for name in ("flat", "line")}, by={"z": X}, **FAST)
-    assert wrong.verdict.endswith("None of the models fits.")
+def test_the_closer_of_two_wrong_models_is_not_called_a_fit():
+    a, b, noise = np.random.default_rng(0).normal(size=(3, 300))
+    y = 2 * a + b + noise
+    models = {"weak": regression(y, {"b": b}), "strong": regression(y, {"a": a})}
+    wrong = mc.compare(models, by={"a": a, "b": b}, **FAST)
+    assert wrong.verdict == "strong predicts best. None of the models fits."
+    assert wrong.closest()[0].startswith("strong is closer to the data than weak")
 
 
 def test_inputs_are_untouched_and_the_seed_repeats_the_run(fits, result):
@@ -171,6 +175,18 @@ def test_other_likelihoods(name, ranked, stein):
     assert table["ksd"].notna().all() == stein
     assert not (table["ksd"].abs() > 3 * table["ksd_se"]).any()
     assert not (found.closeness["pvalue"] < 0.001).any()
+
+
+def test_a_likelihood_that_cannot_be_sampled_is_still_ranked(fits):
+    fit, model = fits["flat"]
+    with pm.Model() as custom:
+        mu, sigma = pm.Normal("slopes", 0, 1000, shape=1), pm.LogNormal("sigma", 0, 10)
+        pm.CustomDist("y", mu, sigma, logp=zoo.normal_logp, observed=Y)
+    found = mc.compare({"custom": (fit, custom), "plain": (fit, model)}, **FAST)
+    table = found.summary()
+    assert table.loc["plain", "elpd_diff"] == pytest.approx(-len(Y) * np.log(2 * np.pi) / 2)
+    assert table["mmd"].isna().tolist() == [True, False]
+    assert found.closest() == []
 
 
 def test_missing_values_are_left_out():

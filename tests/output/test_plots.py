@@ -18,6 +18,7 @@ from tests.output import examples as ex
 from tests.output.examples import COVARIATE, FAST
 
 matplotlib.use("agg")
+pytestmark = pytest.mark.filterwarnings("ignore:The LOO estimate")
 RESAMPLING = {"n_resamples": 199, "random_seed": 0}
 
 
@@ -138,7 +139,8 @@ def test_check_panels_are_the_findings_worst_first():
     result, collection = ex.hostile_check(), plot("check hostile", backend="none")
     worst = result.findings[0]
     assert recorded(collection, "title")["string"].replace("\n", " ").startswith(worst.headline)
-    i = next(i for i in range(3) if recorded(collection, "curve", i))
+    titles = [title["string"] for title in collection.viz["title"]["result"].values]
+    [i] = [i for i, title in enumerate(titles) if "mean" in title and COVARIATE in title]
     [curve] = [f for f in result.flagged if (f.diagnosis, f.by) == ("mean", COVARIATE)]
     np.testing.assert_array_equal(recorded(collection, "curve", i)["y"], curve.profile.values)
     np.testing.assert_array_equal(recorded(collection, "band", i)["y_top"], curve.profile.band)
