@@ -11,8 +11,10 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from modelcheck.checks.check import check
+from modelcheck.checks.compare_covariates import factor_of, own_covariates, with_rivals_covariates
 from modelcheck.checks.compare_distance import Entry, closeness, common_kernel, distances
 from modelcheck.checks.compare_loo import leave_one_out, no_ranking, ranking, relative_efficiency
+from modelcheck.model.covariates import Covariate
 from modelcheck.model.pointwise import Pointwise, shared_rows
 from modelcheck.model.source import NO_MODEL
 from modelcheck.model.subject import only, read_subjects
@@ -44,10 +46,11 @@ def compare(
     """Rank models of the same observations, and test whether each one fits.
 
     The ranking is ArviZ's, by Pareto-smoothed leave-one-out cross-validation. Each model also gets
-    its own `check`, and its squared MMD and KSD on a kernel common to all: the posterior mean of
-    ``Σ_{i≠j} <r_i, r_j> / (n (n - 1))``, where r_i is row i's residual in the kernel's features.
-    Each pair of models is tested for lying equally far from the data in MMD. Standard errors allow
-    for the fit, and assume that observations are independent given the covariates.
+    a `check` on the covariates of all the models, and its squared MMD and KSD on a kernel common
+    to all: the posterior mean of ``Σ_{i≠j} <r_i, r_j> / (n (n - 1))``, where r_i is row i's
+    residual in the kernel's features. Each pair of models is tested for lying equally far from the
+    data in MMD. Standard errors allow for the fit, and assume that observations are independent
+    given the covariates.
 
     Parameters
     ----------
@@ -69,14 +72,15 @@ def compare(
     """
     fits, seed = _read_models(models), resolve_seed(random_seed)
     work = {"executor": executor, "progressbar": progressbar}
-    readers = {}
+    readers, covariates = {}, {}
     for name, (idata, model) in fits.items():
         with _blaming(name):
             found = read_subjects(idata, model, var_name, seed=seed, potentials=potentials)
             readers[name] = Pointwise(only(found))
+            covariates[name] = own_covariates(readers[name].subject, by)
     rows = shared_rows({name: reader.subject for name, reader in readers.items()})
     units = _coarsest_units(readers, rows)
-    options = {"by": by, "order": order, "potentials": potentials, "alpha": alpha} | work
+    options = {"order": order, "potentials": potentials, "alpha": alpha} | work
     checks = {}
     for name, (idata, model) in fits.items():
         with _blaming(name):
@@ -84,6 +88,7 @@ def compare(
                 idata,
                 model=model,
                 var_names=var_name,
+                by=with_rivals_covariates(name, readers[name].subject, by, covariates, rows),
                 n_replicates=n_replicates,
                 random_seed=seed,
                 **options,
@@ -97,7 +102,7 @@ def compare(
             "p-value."
         ]
     else:
-        table, notes, fields = _measure(readers, rows, units, by, seed, work)
+        table, notes, fields = _measure(readers, rows, units, covariates, seed, work)
     notes += _doubts(readers, checks)
     for note in notes:
         warnings.warn(note, ComparisonWarning, stacklevel=2)
@@ -162,7 +167,7 @@ def _measure(
     readers: Mapping[str, Pointwise],
     rows: Mapping[str, Array],
     units: Array,
-    by: Any,
+    covariates: Mapping[str, tuple[Covariate, ...]],
     seed: int,
     work: dict[str, Any],
 ) -> tuple[pd.DataFrame, list[str], dict[str, Any]]:
@@ -185,7 +190,9 @@ def _measure(
     table, notes = ranking(loos)
     if not entries:
         return table, notes, {}
-    kernel, covariates = common_kernel(entries, by)
+    factors = [factor_of(c, rows[name]) for name, own in covariates.items() for c in own]
+    kernel = common_kernel(entries, factors)
+    names = tuple(dict.fromkeys(c.name for own in covariates.values() for c in own))
     found = run_blocks(
         partial(distances, kernel, units),
         list(entries.values()),
@@ -199,7 +206,7 @@ def _measure(
         ordered = [estimates.get(name) for name in table.index]
         table[label] = [x.value if x else np.nan for x in ordered]
         table[f"{label}_se"] = [x.standard_error if x else np.nan for x in ordered]
-    fields = {"closeness": closeness(mmds), "bandwidth": kernel.bandwidth, "covariates": covariates}
+    fields = {"closeness": closeness(mmds), "bandwidth": kernel.bandwidth, "covariates": names}
     return table, notes, fields
 
 

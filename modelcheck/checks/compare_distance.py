@@ -1,14 +1,12 @@
 """Each model's MMD and KSD on a common kernel, and tests of which model is closer."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from modelcheck.model.covariates import find_covariates
 from modelcheck.model.pointwise import Pointwise
 from modelcheck.stats.arguments import Array
 from modelcheck.stats.relative_fit import CommonKernel, Estimate, Factor, holm
@@ -32,19 +30,11 @@ class Entry:
         return self.pointwise.subject.y[self.rows].astype(float)
 
 
-def common_kernel(entries: Mapping[str, Entry], by: Any) -> tuple[CommonKernel, tuple[str, ...]]:
-    """Return a kernel on the response and on every model's covariates, and their names."""
-    factors, names, unasked = [], [], not (isinstance(by, list | tuple) and not by)
-    for entry in entries.values():
-        for covariate in find_covariates(entry.pointwise.subject, by, unasked=unasked).chosen:
-            names.append(covariate.name)
-            if covariate.codes is not None:
-                factors.append(Factor.of_groups(covariate.codes[entry.rows]))
-            elif covariate.numbers is not None:
-                factors.append(Factor.of_numbers(covariate.numbers[entry.rows]))
+def common_kernel(entries: Mapping[str, Entry], factors: Sequence[Factor]) -> CommonKernel:
+    """Return a kernel on the response, and on the covariates behind ``factors``."""
     discrete = any(entry.pointwise.subject.outcome.discrete for entry in entries.values())
     y, replicates = next(iter(entries.values())).y, [e.replicates for e in entries.values()]
-    return CommonKernel.choose(y, replicates, factors, discrete), tuple(dict.fromkeys(names))
+    return CommonKernel.choose(y, replicates, factors, discrete)
 
 
 def distances(

@@ -55,8 +55,11 @@ def test_summary_says_which_models_fit(result, fits):
     table = result.summary()
     assert table.loc["curve", "pvalue"] > 0.05 > table.loc["line", "pvalue"]
     assert table.loc["curve", "worst_finding"] == ""
-    assert table.loc["line", "worst_finding"] == "The mean is off along x"
-    assert result.checks["line"] == mc.check(fits["line"][0], model=fits["line"][1], **FAST)
+    assert table.loc["line", "worst_finding"] in (
+        "The mean is off along x",
+        "The mean is off along square",
+    )
+    assert result.checks["curve"] == mc.check(fits["curve"][0], model=fits["curve"][1], **FAST)
     assert result.verdict == "curve predicts best. It is the only one that shows no misfit."
     assert set(result.covariates) == {"x", "square"}
     for name in ("mmd", "ksd"):
@@ -71,7 +74,9 @@ def test_the_closer_of_two_wrong_models_is_not_called_a_fit():
     a, b, noise = np.random.default_rng(0).normal(size=(3, 300))
     y = 2 * a + b + noise
     models = {"weak": regression(y, {"b": b}), "strong": regression(y, {"a": a})}
-    wrong = mc.compare(models, by={"a": a, "b": b}, **FAST)
+    wrong = mc.compare(models, **FAST)
+    # Each model is normal given its own covariate, so only its rival's can fault it.
+    assert [check.findings[0].by for check in wrong.checks.values()] == ["b", "a"]
     assert wrong.verdict == "strong predicts best. None of the models fits."
     assert wrong.closest()[0].startswith("strong is closer to the data than weak")
 
@@ -106,6 +111,15 @@ def test_units_change_nothing_but_the_elpd(fits):
     found = mc.compare(scaled, **FAST).summary()
     columns = ["elpd_diff", "mmd", "mmd_se", "ksd", "ksd_se"]
     np.testing.assert_allclose(found[columns], plain[columns], rtol=1e-4)
+
+
+def test_rivals_covariates_follow_the_labels():
+    order, group = np.random.default_rng(0).permutation(120), (X > 0).astype(float)
+    y = 2 * group + NOISE
+    grouped = regression(y, {"g": group}, coords={"row": np.arange(120)}, dims="row")
+    pooled = regression(y[order], coords={"row": order}, dims="row")
+    found = mc.compare({"grouped": grouped, "pooled": pooled}, **FAST).checks["pooled"]
+    assert ("mean", "g") in {(finding.diagnosis, finding.by) for finding in found.flagged}
 
 
 def test_rows_are_matched_by_label():

@@ -86,7 +86,11 @@ def finish(collection: Any, frame: Frame, style: dict[str, Any]) -> None:
             for label, function, looks in frame.legend
         )
         looks = {"font-size": f"{LEGEND_SIZE}px", "text-align": "center"}
-        options = {"styles": looks, "max_width": int(frame.size[0]), "align": "center"}
+        options: dict[str, Any] = {
+            "styles": looks,
+            "max_width": int(frame.size[0]),
+            "align": "center",
+        }
         legend = Div(text=" &emsp; ".join(items), **(options | style))
         collection.viz["figure"] = xr.DataArray(column(collection.get_viz("figure"), legend))
 
