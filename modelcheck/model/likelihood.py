@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.mixture import MixtureRV
 from pymc.distributions.moments.means import mean
 from pymc.exceptions import UndefinedMomentException
 from pymc.pytensorf import rewrite_pregrad
@@ -237,13 +238,20 @@ def _scoring(node: Node) -> Scoring | None:
         return None
     elif node.discrete and (logp := _derived(pm.logp, dist, value)) is not None:
         graphs = [upper := pt.exp(logcdf), upper - pt.exp(logp)]
-    elif isinstance(op, RandomVariable) and not node.discrete:
+    elif not node.discrete and not _may_have_atoms(dist):
         graphs = [pt.exp(logcdf)]
     else:
-        # Censoring, hurdles and mixtures can put atoms in a continuous variable.
         below = value - (1 if node.discrete else pt.maximum(1e-12 * pt.abs(value), 1e-300))
         graphs = [pt.exp(logcdf), pt.exp(_derived(pm.logcdf, dist, below))]
     return convert, [families.in_value_order(node.dist, graph) for graph in graphs]
+
+
+def _may_have_atoms(dist: Variable) -> bool:
+    """Say whether a variable with float values is anything but a mixture of plain densities."""
+    op = dist.owner.op
+    if isinstance(op, MixtureRV):
+        return any(map(_may_have_atoms, dist.owner.inputs[2:]))
+    return not (isinstance(op, RandomVariable) and dist.dtype.startswith("float"))
 
 
 def _fitted_graphs(graph: ModelGraph, node: Node) -> list[tuple[str, Variable]]:

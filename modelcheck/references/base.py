@@ -23,7 +23,7 @@ type Params = dict[str, Array]
 type Draw = Callable[[range, np.random.Generator], tuple[Params, Array]]
 
 # Blocks this large amortise Python's overhead and still sit in the cache.
-BLOCK_CELLS = 2**17
+BLOCK_CELLS = 2**16
 _CELLS_WORTH_THREADS = 500_000
 
 

@@ -11,6 +11,7 @@ from pytensor.graph import Apply
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.extra_ops import CumOp
+from scipy.special import gammaln
 
 from modelcheck.model.batched.program import Batch, Step, rule
 from modelcheck.stats.arguments import Array
@@ -33,6 +34,14 @@ def _like(value: Array, *others: Array) -> Array:
 def _power(base: Array, exponent: Array) -> Array:
     # Only a scalar exponent takes NumPy's short cuts for squares, roots and reciprocals.
     return base ** exponent.item() if exponent.size == 1 else np.power(base, exponent)
+
+
+_LOG_GAMMAS = gammaln(np.arange(4096))
+
+
+def _log_gamma_of_counts(x: Array) -> Array:
+    listed = x.size and x.min() >= 0 and x.max() < len(_LOG_GAMMAS)
+    return _LOG_GAMMAS.take(x) if listed else gammaln(x.astype(float))
 
 
 def _chain(ufunc: np.ufunc) -> Callable[..., Array]:
@@ -63,6 +72,8 @@ def _elemwise(op: Elemwise, node: Apply) -> Step:
         several = np.vectorize(lambda *x: tuple(op.scalar_op.impl(*x)), otypes=dtypes)
         return lambda _, *inputs: several(*inputs)
     name, dtype = type(op.scalar_op).__name__, dtypes[0]
+    if name == "GammaLn" and node.inputs[0].dtype.startswith("int"):
+        return lambda _, x: [_log_gamma_of_counts(x).astype(dtype, copy=False)]
     function = _FUNCTIONS.get(name) or _numpy_form(op, dtype)
     # NumPy would take the logarithm of a small integer type in half precision.
     widen = name not in ("Switch", "Second") and dtype.kind != "b"
