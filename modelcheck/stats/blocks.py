@@ -1,6 +1,7 @@
 """Seeded blocks of work, whose answers depend on neither threads nor executor."""
 
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -13,6 +14,8 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 type RandomSeed = int | np.random.Generator | None
+
+NOTEBOOK_DELAY = 2.0
 
 
 def resolve_seed(random_seed: RandomSeed) -> int:
@@ -112,7 +115,30 @@ def _progress(wanted: bool, description: str, total: int) -> Iterator[Callable[[
     from rich.progress import Progress
 
     console = Console(stderr=True)
-    hidden = not (console.is_terminal or console.is_jupyter)
-    with Progress(console=console, transient=True, disable=hidden) as progress:
+    if console.is_jupyter:
+        yield from _notebook_progress(description, total)
+        return
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         bar = progress.add_task(description, total=total)
         yield lambda: progress.advance(bar)
+
+
+def _notebook_progress(description: str, total: int) -> Iterator[Callable[[], None]]:
+    """Draw a plain HTML bar once the work proves slow. Rich's own bar would need ipywidgets."""
+    from IPython.display import DisplayHandle
+
+    handle, done, shown, due = DisplayHandle(), 0, False, time.monotonic() + NOTEBOOK_DELAY
+
+    def advance() -> None:
+        nonlocal done, shown, due
+        done += 1
+        if time.monotonic() >= due:
+            bar = f'{description} <progress value="{done}" max="{total}"></progress>'
+            (handle.update if shown else handle.display)({"text/html": bar}, raw=True)
+            shown, due = True, time.monotonic() + 0.2
+
+    try:
+        yield advance
+    finally:
+        if shown:
+            handle.update({"text/plain": ""}, raw=True)
