@@ -1,4 +1,4 @@
-"""Allow for the fitted parameters in one statistic, ``features["statistic"]`` of a calibrated run."""
+"""Allow for the fitted parameters in the one statistic of a calibrated run."""
 
 from dataclasses import replace
 

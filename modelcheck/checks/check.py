@@ -64,16 +64,17 @@ def check(
         Where replicates come from: ``"calibrated"``, ``"posterior"``, ``"prior"``, ``"plugin"``,
         ``"frequentist"`` or ``"holdout"``.
     params
-        For the plug-in kind, a mapping from each free variable to its value on the constrained scale.
-        For the frequentist kind, a list of such mappings.
+        For the plug-in kind, a mapping from each free variable to its value on the constrained
+        scale. For the frequentist kind, a list of such mappings.
     holdout
-        For the holdout kind, a mapping from ``pm.Data`` names, the response included, to new values.
+        For the holdout kind, a mapping from ``pm.Data`` names, the response included, to new
+        values.
     potentials
         ``"prior"`` declares that no ``pm.Potential`` changes the distribution of the checked data.
     alpha
         The level at which the verdict is worded. It changes no p-value.
     n_replicates
-        The total over all anchors. By default 2000, falling to 500 from 500 to 2000 observations.
+        The total over all anchors. By default 2000, falling to 500 between 250 and 1000 observations.
     random_seed
         An integer or a Generator. The result records a seed that repeats the run.
     progressbar
@@ -85,8 +86,12 @@ def check(
 
     Examples
     --------
-    >>> result = mc.check(idata, model=model, by={"site": site})  # doctest: +SKIP
-    >>> result.pvalue, result.summary()  # doctest: +SKIP
+    >>> import modelcheck as mc, pymc as pm
+    >>> with pm.Model():
+    ...     _ = pm.Normal("y", pm.Normal("mu", 25, 5), 5, observed=mc.load_newcomb())
+    ...     result = mc.check(None, kind="plugin", params={"mu": 27}, random_seed=0)
+    >>> result.verdict
+    'The model does not fit y.'
     """
     if not isinstance(alpha, Real) or not 0 < float(alpha) < 1:
         raise ValueError(

@@ -62,7 +62,7 @@ def pvalue(
         ``"greater"`` is P(T(replicate) >= T(observed)), ``"less"`` the other tail, and
         ``"two-sided"`` twice the smaller.
     n_replicates, random_seed, progressbar, executor, extend_inferencedata
-        As in `check`, but with 4000 replicates for up to 500 observations.
+        As in `check`, but with 4000 replicates for up to 250 observations.
 
     Returns
     -------
@@ -72,8 +72,12 @@ def pvalue(
 
     Examples
     --------
-    >>> mc.pvalue(idata, "min", model=model, alternative="less").pvalue  # doctest: +SKIP
-    >>> mc.pvalue(idata, lambda y, params: abs(y - params["mu"]).max(), model=model)  # doctest: +SKIP
+    >>> import modelcheck as mc, pymc as pm
+    >>> with pm.Model():
+    ...     _ = pm.Normal("y", pm.Normal("mu", 25, 5), 5, observed=mc.load_newcomb())
+    ...     result = mc.pvalue(None, "min", kind="prior", alternative="less", random_seed=0)
+    >>> result.pvalue < 0.001
+    True
     """
     one_of("alternative", alternative, ALTERNATIVES)
     measure, seed = _measure_for(statistic), resolve_seed(random_seed)
@@ -137,23 +141,21 @@ class _Statistic:
     def __call__(self, sets: Sets) -> dict[str, Array]:
         data = sets.outcome.as_data(sets.values)
         if self.vectorised:
-            return {"statistic": self.function(data.reshape(len(data), -1)).astype(float)[:, None]}
-        # The function gets copies, since it may well sort its arguments in place.
-        found = []
-        for i, y in enumerate(data.copy()):
-            point = (
-                {n: x[i % len(x)].copy() for n, x in sets.params.items()}
-                if self.reads_params
-                else None
-            )
-            value = self.function(y, point) if self.reads_params else self.function(y)
-            if value is None or np.size(value) != 1:
-                raise ValueError(
-                    f"statistic returned {'None' if value is None else f'shape {np.shape(value)}'}. "
-                    "It must return one number for a data set."
-                )
-            found.append(np.ravel(value)[0])
-        return {"statistic": np.array(found, dtype=float)[:, None]}
+            found = self.function(data.reshape(len(data), -1))
+        else:
+            # The function gets copies, since it may well sort its arguments in place.
+            found = [self._of_one(y, sets.params, i) for i, y in enumerate(data.copy())]
+        return {"statistic": np.asarray(found, dtype=float)[:, None]}
+
+    def _of_one(self, y: Array, params: dict[str, Array], row: int) -> Any:
+        if self.reads_params:
+            value = self.function(y, {name: x[row % len(x)].copy() for name, x in params.items()})
+        else:
+            value = self.function(y)
+        if value is None or np.size(value) != 1:
+            found = "None" if value is None else f"shape {np.shape(value)}"
+            raise ValueError(f"statistic returned {found}. Make it return one number a data set.")
+        return np.ravel(value)[0]
 
 
 def _measure_for(statistic: Any) -> _Statistic:

@@ -11,8 +11,8 @@ def require_extendable(idata: Any, extend: bool) -> None:
     """Refuse, before any work is done, a fit that cannot take the result."""
     if extend and not isinstance(idata, xr.DataTree):
         raise TypeError(
-            f"extend_inferencedata=True needs idata as a DataTree in memory, not {type(idata).__name__}. "
-            "Open it first, or save result.to_datatree() yourself."
+            "extend_inferencedata=True needs idata as a DataTree in memory, not "
+            f"{type(idata).__name__}. Open it first, or save result.to_datatree() yourself."
         )
 
 

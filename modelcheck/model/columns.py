@@ -14,6 +14,7 @@ from modelcheck.stats.arguments import Array
 def columns_of(subject: Subject) -> list[Column]:
     """List the candidates, those that the likelihood reads first."""
     outcome, source = subject.outcome, subject.source
+    arrays: list[tuple[str, Any, str, Any]]
     if subject.likelihood is None:
         arrays = [(name, x, "unused", None) for name, x in subject.named.items()]
     elif source.predictors is not None and not subject.latent:
@@ -42,7 +43,7 @@ def split_columns(
     if isinstance(array, xr.DataArray):
         extra = [dim for dim in array.dims if dim not in outcome.dims]
         if len(extra) < array.ndim and len(extra) < 2:
-            labels = array[extra[0]].values if extra else None
+            labels = list(array[extra[0]].values) if extra else None
             missing = [dim for dim in outcome.dims if dim not in array.dims]
             array = array.expand_dims(missing).transpose(*outcome.dims, *extra)
     array = np.asarray(array)

@@ -34,7 +34,7 @@ class Covariate:
 
 @dataclass(frozen=True)
 class Covariates:
-    """The chosen covariates. ``leaky`` says that the model itself reads a function of the response."""
+    """The covariates; ``leaky`` says that the model itself reads a function of the response."""
 
     chosen: tuple[Covariate, ...]
     leaky: bool
@@ -49,8 +49,9 @@ def find_covariates(subject: Subject, by: Any, *, unasked: bool) -> Covariates:
     for column in _requested(subject, by, columns):
         if not subject.latent and leaks.is_derived(_as_numbers(column.values)):
             raise ValueError(
-                f"by={column.name!r} is {name} itself, or a copy, lag or transform of it. Replicates "
-                "keep their covariates, so a correct model would be rejected. Leave it out."
+                f"by={column.name!r} is {name} itself, or a copy, lag or transform of it. "
+                "Replicates keep their covariates, so a correct model would be rejected. Leave "
+                "it out."
             )
         if (covariate := _covariate(column)) is None:
             raise ValueError(
@@ -58,6 +59,7 @@ def find_covariates(subject: Subject, by: Any, *, unasked: bool) -> Covariates:
             )
         chosen[column.name] = covariate
     numbers = [_as_numbers(column.values) for column in columns]
+    seen: list[Any]
     leaked, notes, seen = (
         [],
         [],

@@ -16,8 +16,8 @@ def point_estimate(
 ) -> tuple[Params, str]:
     """Return the posterior mode where it is sound, else the median, and say which it is.
 
-    In a hierarchy the joint mode collapses or inflates the scale of the effects. There the top-level
-    parameters take their medians, and the effects those of ``draw``.
+    In a hierarchy the joint mode collapses or inflates the scale of the effects. There the
+    top-level parameters take their medians, and the effects those of ``draw``.
     """
     graph = likelihood.graph
     if len(posterior) == 1:

@@ -77,7 +77,8 @@ def _after_start(innovations: Variable, value: Variable, start: int) -> Variable
 
 @_univariate.register
 def _normal_rows(op: MvNormalRV, dist: Variable, value: Variable) -> tuple[Variable, Variable]:
-    return pm.Normal.dist(), _whitened(*op.dist_params(dist.owner), value)
+    mean, cov = op.dist_params(dist.owner)
+    return pm.Normal.dist(), _whitened(mean, cov, value)
 
 
 @_univariate.register

@@ -200,9 +200,9 @@ def _refuse_unfit(name: str, dist: Variable) -> None:
         )
     if not is_random(dist):
         raise ValueError(
-            f"{name!r} is an observed Deterministic (from pm.observe), so it has no noise of its own "
-            "to replicate. Observe the random variable that it is computed from, or write it as "
-            "a CustomDist with dist=."
+            f"{name!r} is an observed Deterministic (from pm.observe), so it has no noise of its "
+            "own to replicate. Observe the random variable that it is computed from, or write it "
+            "as a CustomDist with dist=."
         )
 
 

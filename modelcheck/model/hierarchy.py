@@ -6,6 +6,7 @@ prior, and every data set is refitted alike.
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 
 from pytensor.graph import Apply, Variable
 from pytensor.graph.traversal import toposort
@@ -58,7 +59,7 @@ def hierarchy_of(likelihood: Likelihood, example: Params) -> Hierarchy:
             continue
         governors = [up for up in parents if up not in direct]
         if not parents and _is_centred_on_zero(node):
-            governors = graph.once(("scales", node, dist), lambda n=node: _scales(graph, n, dist))
+            governors = graph.once(("scales", node, dist), partial(_scales, graph, node, dist))
         if governors or size >= max(10, likelihood.outcome.size / 3):
             latent.append(node)
             hyper.update(governors)
@@ -114,7 +115,7 @@ def _is_centred_on_zero(node: Node) -> bool:
 def _scales(graph: ModelGraph, node: Node, dist: Variable) -> list[Node]:
     """Find the free variables by which a standardised vector is multiplied."""
     clients = clients_of([dist, *(other.dist for other in graph.lineage(dist))])
-    found, frontier = set(), [node.value]
+    found, frontier = set[Node](), [node.value]
     while frontier:
         variable = frontier.pop()
         for client in clients[variable]:

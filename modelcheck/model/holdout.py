@@ -87,8 +87,8 @@ def _read(holdout: Any, model: Any) -> dict[Variable, Array]:
     for name in holdout:
         if name not in known:
             raise ValueError(
-                f"holdout names {name!r}, but the model's pm.Data are {list(known)}. Put the response "
-                "and its covariates in pm.Data, and use those names."
+                f"holdout names {name!r}, but the model's pm.Data are {list(known)}. Put the "
+                "response and its covariates in pm.Data, and use those names."
             )
         values, old = holdout[name], known[name].get_value(borrow=True)
         dims = dims_of(model, name, old.ndim)
@@ -97,11 +97,13 @@ def _read(holdout: Any, model: Any) -> dict[Variable, Array]:
         values = finite_floats(f"holdout[{name!r}]", values)
         if values.ndim != old.ndim:
             raise ValueError(
-                f"holdout[{name!r}] has shape {values.shape}. Lay it out like the training values, {old.shape}."
+                f"holdout[{name!r}] has shape {values.shape}. Lay it out like the training "
+                f"values, {old.shape}."
             )
         if old.dtype.kind != "f" and (values % 1).any():
             raise ValueError(
-                f"holdout[{name!r}] has fractions, but the model holds it as {old.dtype}. Round them, or make the pm.Data a float."
+                f"holdout[{name!r}] has fractions, but the model holds it as {old.dtype}. Round "
+                "them, or make the pm.Data a float."
             )
         new[known[name]] = values.astype(old.dtype)
     return new
@@ -116,7 +118,8 @@ def _require_complete(trained: Likelihood, new: Mapping[Variable, Array]) -> Non
     lengths = {new[v].shape[shape.index(n)] for v, shape in old_shapes.items() if n in shape}
     if len(lengths) > 1:
         raise ValueError(
-            f"The arrays in holdout have different numbers of rows, {sorted(lengths)}. Give each one value for each new row."
+            f"The arrays in holdout have different numbers of rows, {sorted(lengths)}. Give each "
+            "one value for each new row."
         )
     for leaf in value_ancestors([node.data, node.dist, *parents]):
         old = held_value(leaf)
@@ -127,8 +130,8 @@ def _require_complete(trained: Likelihood, new: Mapping[Variable, Array]) -> Non
                 f"holdout lacks {leaf.name!r}, which has a value for each training row. Add it."
             )
         raise ValueError(
-            f"The likelihood of {node.name!r} reads a NumPy array of shape {old.shape}, which holdout "
-            "cannot replace. Put the response and its covariates in pm.Data."
+            f"The likelihood of {node.name!r} reads a NumPy array of shape {old.shape}, which "
+            "holdout cannot replace. Put the response and its covariates in pm.Data."
         )
 
 

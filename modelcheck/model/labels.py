@@ -35,7 +35,7 @@ def aligned(
     what: str,
     leading: Sequence[str] = (),
 ) -> xr.DataArray:
-    """Put ``array``'s axes in the order ``(*leading, *dims)``, and its labels in ``coords``' order."""
+    """Order ``array``'s axes as ``(*leading, *dims)``, and its labels as in ``coords``."""
     own = [dim for dim in array.dims if dim not in leading]
     if set(own) != set(dims):
         return array.transpose(*leading, *own)

@@ -58,7 +58,7 @@ def _is_data(variable: Variable, data: Mapping[Variable, Any]) -> bool:
 def _partner(
     leaf: Variable, clients: Mapping[Variable, list[Apply]], graph: ModelGraph
 ) -> tuple[tuple[Node, int | None] | None, Apply | None]:
-    """Find the first parameter that the data meet, the entry of it, and the node where they meet."""
+    """Find the first parameter that the data meet, which entry of it, and at which node."""
     frontier = [leaf]
     for variable in frontier:
         for reader in clients[variable]:

@@ -86,8 +86,8 @@ class Likelihood:
             [values] = self._sampler(params, self.observed(params), size=size, rng=rng)
         except ValueError as error:
             raise ValueError(
-                f"{self.outcome.name!r} cannot be drawn at some parameter values ({error}). If they "
-                "come from a very wide prior, narrow it."
+                f"{self.outcome.name!r} cannot be drawn at some parameter values ({error}). If "
+                "they come from a very wide prior, narrow it."
             ) from error
         if values.shape[1:] != self.template.shape:
             raise ValueError(

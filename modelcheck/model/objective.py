@@ -1,7 +1,7 @@
 """A sum of log-densities as a function of one unconstrained vector."""
 
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -26,8 +26,8 @@ class Objective:
     """The log-density of ``terms`` in the variables ``free``; all others keep their ``params``.
 
     ``jacobian`` lists the terms whose density is taken on the unconstrained scale. ``response`` is
-    the variable whose values come with each call. The gradient in ``costly`` variables, and in all of
-    them where PyTensor has none, comes from central differences at the size of ``scale``.
+    the variable whose values come with each call. The gradient in ``costly`` variables, and in all
+    of them where PyTensor has none, comes from central differences at the size of ``scale``.
     """
 
     def __init__(
@@ -57,9 +57,7 @@ class Objective:
         self._analytic = built.analytic
         self._shapes = [x.shape[1:] for x in self._forward(*(example[n][:1] for n in self._all))]
         ends = list(accumulate(int(np.prod(shape)) for shape in self._shapes))
-        self.slices = {
-            n: slice(*span) for n, span in zip(free, zip([0, *ends], ends), strict=False)
-        }
+        self.slices = {n: slice(*span) for n, span in zip(free, pairwise([0, *ends]), strict=False)}
         self.size = ends[-1] if ends else 0
         self.scale = np.ones(self.size)
 
@@ -134,7 +132,7 @@ class _Graphs:
                 backward = graph_replace(node.bijection[2], constrained, strict=False)
                 constrained[node.value] = node.value.type.filter_variable(backward)
         self.backward = [constrained.get(node.value, node.value) for node in free]
-        parts = [logp_graph(graph, node) for node in terms]
+        parts: list[Variable] = [logp_graph(graph, node) for node in terms]
         parts += [node.bijection[3] for node in jacobian if node.bijection]
         if potentials:
             parts += graph.potentials.values()

@@ -21,7 +21,7 @@ from modelcheck.stats.blocks import stream
 def observed_values(
     graph: ModelGraph, replaced: Mapping[Variable, Any] | None = None, nodes: Sequence[Node] = ()
 ) -> dict[Variable, Any]:
-    """Map the observed variables, or just ``nodes``, to their data under any ``replaced`` pm.Data."""
+    """Map the observed variables, or just ``nodes``, to their data, given ``replaced`` pm.Data."""
     data = dict(replaced or {})
     for node in nodes or graph.observed:
         [values] = Program([], [node.data], data)()

@@ -60,16 +60,17 @@ def _requested(subject: Subject, order: Any) -> Ordering:
     if order is True or (isinstance(order, str) and order in outcome.dims):
         if (steps := np.diff(subject.y.astype(float))).min() >= 0 or steps.max() <= 0:
             raise ValueError(
-                f"The rows are sorted by {outcome.name}, so their order says nothing of dependence. "
-                "Pass order= the times of the observations."
+                f"The rows are sorted by {outcome.name}, so their order says nothing of "
+                "dependence. Pass order= the times of the observations."
             )
         return _along(outcome, 0 if order is True else outcome.dims.index(order))
     by = order if isinstance(order, str) else {"order": order}
     covariate = find_covariates(subject, by, unasked=False).chosen[0]
     if covariate.numbers is None or len(np.unique(covariate.numbers)) < outcome.size:
         raise ValueError(
-            "order must be a dimension's name, True for the order of the rows, or a distinct time for "
-            "each observation. For several series in one column, sort by series and time and pass True."
+            "order must be a dimension's name, True for the order of the rows, or a distinct "
+            "time for each observation. For several series in one column, sort by series and "
+            "time and pass True."
         )
     return Ordering(covariate.name, np.argsort(covariate.numbers)[None])
 

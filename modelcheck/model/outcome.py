@@ -48,7 +48,7 @@ class Outcome:
         return flat if self.scored is None else flat.take(self.scored, axis=1)
 
     def as_data(self, values: Array) -> Array:
-        """Return a batch as a statistic sees it: in its own shape, or flat if values are missing."""
+        """Return a batch as a statistic sees it: in its own shape, or flat if any are missing."""
         return values if self.present is None else values.reshape(len(values), -1)[:, self.present]
 
     def per_observation(self, array: Array) -> Array:

@@ -87,7 +87,8 @@ def read_params(params: Any, model: Any, graph: ModelGraph, data: Mapping[Any, A
     """Return the values in a user's ``params`` as a batch of one."""
     if not isinstance(params, Mapping):
         raise TypeError(f"params must map variable names to values, not {type(params).__name__}.")
-    names, point = [node.name for node in graph.free], {}
+    names = [node.name for node in graph.free]
+    point: Params = {}
     derived = {*graph.deterministics, *(value.name for value in model.value_vars)}
     unknown = [name for name in params if name not in names and name not in derived]
     if unknown:

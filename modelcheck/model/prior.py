@@ -30,8 +30,8 @@ class Prior:
                 [params[node.name]] = sampler(params, size=size, rng=rng)
             except NotImplementedError as error:
                 raise ImproperPriorError(
-                    f"The prior of {node.name!r} is flat or cannot be sampled, so there is no prior "
-                    "predictive distribution. Give it a proper prior, or use another kind."
+                    f"The prior of {node.name!r} is flat or cannot be sampled, so there is no "
+                    "prior predictive distribution. Give it a proper prior, or use another kind."
                 ) from error
         return params
 
@@ -49,7 +49,7 @@ class Prior:
                     for name, x in params.items()
                 }
             )
-            count += accept.sum()
+            count += int(accept.sum())
             if count >= size:
                 return {
                     name: np.concatenate([part[name] for part in kept])[:size] for name in params
@@ -75,8 +75,9 @@ class Prior:
                 [chances[name]] = self._function([potential.sum()])(params)
                 if (chances[name] > 0).any():
                     raise ImproperPriorError(
-                        f"The Potential {name!r} can be positive, so the prior cannot be sampled by "
-                        "rejection. Subtract its maximum, write it as a distribution, or use another kind."
+                        f"The Potential {name!r} can be positive, so the prior cannot be sampled "
+                        "by rejection. Subtract its maximum, write it as a distribution, or use "
+                        "another kind."
                     )
         return chances
 

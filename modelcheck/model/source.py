@@ -42,12 +42,12 @@ def read_source(idata: Any, model: Any) -> Source:
         return _from_bambi(tree, model)
     if not hasattr(model, "observed_RVs"):
         raise TypeError(f"model must be a PyMC or Bambi model, not {type(model).__name__}.")
-    if tree is not None and "posterior" in tree.children:
-        if tree["posterior"].attrs.get("modeling_interface") == "bambi":
-            raise ValueError(
-                "idata comes from Bambi, whose stored intercept is not that of its PyMC model. "
-                "Pass the Bambi model itself as model=."
-            )
+    posterior = None if tree is None else tree.children.get("posterior")
+    if posterior is not None and posterior.attrs.get("modeling_interface") == "bambi":
+        raise ValueError(
+            "idata comes from Bambi, whose stored intercept is not that of its PyMC model. "
+            "Pass the Bambi model itself as model=."
+        )
     return Source(tree, model)
 
 

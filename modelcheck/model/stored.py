@@ -52,12 +52,14 @@ def stored_subjects(source: Source, var_names: Any) -> list[Subject]:
         name: child.to_dataset()
         for name, child in (tree.children if tree is not None else {}).items()
     }
-    predictive = [name for name in ("posterior_predictive", "prior_predictive") if name in groups]
+    predictive: list[str] = [
+        name for name in ("posterior_predictive", "prior_predictive") if name in groups
+    ]
     if "observed_data" not in groups or not predictive:
         raise ValueError(
-            "There is no model, and idata lacks stored replicates: it needs the groups observed_data "
-            f"and posterior_predictive, but has {list(groups)}. Pass model=, call from within "
-            "`with model:`, or add them with pm.sample_posterior_predictive."
+            "There is no model, and idata lacks stored replicates: it needs the groups "
+            f"observed_data and posterior_predictive, but has {list(groups)}. Pass model=, call "
+            "from within `with model:`, or add them with pm.sample_posterior_predictive."
         )
     observed = groups["observed_data"]
     found = {
@@ -71,10 +73,10 @@ def stored_subjects(source: Source, var_names: Any) -> list[Subject]:
     names = [name for name, replicates in found.items() if replicates]
     if not names:
         raise ValueError(
-            f"No variable in observed_data {list(observed)} has replicates of the same name and shape "
-            f"in {predictive[0]} {list(groups[predictive[0]])}. Rename them to match."
+            f"No variable in observed_data {list(observed)} has replicates of the same name and "
+            f"shape in {predictive[0]} {list(groups[predictive[0]])}. Rename them to match."
         )
-    params = {
+    params: dict[str, dict[str, Draws]] = {
         g: {str(name): _draws(groups[g][name]) for name in groups[g]}
         for g in ("posterior", "prior")
         if g in groups

@@ -62,7 +62,8 @@ def _per_row_effects(trained: Likelihood) -> list[Node]:
         if tied or node.dist.owner.op.ndim_supp == node.value.ndim or node.value.type.shape[0]:
             raise ValueError(
                 f"{node.name!r} has one value for each training row, and cannot be carried over to "
-                "new rows. Give independent effects the rows' dims; write a GP as gp.Marginal or HSGP."
+                "new rows. Give independent effects the rows' dims; write a GP as gp.Marginal or "
+                "HSGP."
             )
     return found
 

@@ -39,7 +39,8 @@ class Simulator:
 class ShownAt:
     """Hands on sets with the parameters ``shown``, unrelated to those that they were drawn from.
 
-    Where the data had no part in θ, a replicate at its own θ would beat them even if the model held.
+    Where the data had no part in θ, a replicate at its own θ would beat them even if the model
+    held.
     """
 
     draw: Draw
@@ -84,8 +85,8 @@ def anchors_at(
 
 def cannot_sample(likelihood: Likelihood) -> ValueError:
     return ValueError(
-        f"The likelihood of {likelihood.outcome.name!r} has a logp but cannot be sampled, so it has no "
-        "replicates. Give the CustomDist a random= or dist= function, or use mc.check or "
+        f"The likelihood of {likelihood.outcome.name!r} has a logp but cannot be sampled, so it "
+        "has no replicates. Give the CustomDist a random= or dist= function, or use mc.check or "
         "mc.ksd_check with their default kind."
     )
 

@@ -39,7 +39,7 @@ class Judge(Protocol):
 
 @dataclass(frozen=True)
 class Sets:
-    """A batch of data sets, the first ``n_observed`` being the observed one, with their parameters."""
+    """A batch of data sets with their parameters. The first ``n_observed`` are the real data."""
 
     outcome: Outcome
     values: Array
@@ -66,8 +66,9 @@ class Request:
     """What a check asks of a reference.
 
     ``uses`` says what the measure reads: the ``"values"`` alone, the ``"params"`` too, or normal
-    ``"scores"``. A measure of ``"smooth"`` use reads the parameters and is summed over observations,
-    so it gets the same anchors as scores do, and may read scores where the model has them.
+    ``"scores"``. A measure of ``"smooth"`` use reads the parameters and is summed over
+    observations, so it gets the same anchors as scores do, and may read scores where the model has
+    them.
     """
 
     subject: Subject
@@ -102,8 +103,9 @@ class Reference:
     """Anchors, and what may be claimed for a p-value pooled over them.
 
     With ``worst_case`` each tail is instead maximised over the anchors. ``pull`` holds the
-    likelihood's score for the observed data at many posterior draws, a column for each of ``pulled``.
-    ``fallback`` returns another reference if the samples show that this one does not hold.
+    likelihood's score for the observed data at many posterior draws, a column for each of
+    ``pulled``. ``fallback`` returns another reference if the samples show that this one does not
+    hold.
     """
 
     kind: str
@@ -138,7 +140,7 @@ class Sample:
     fit: dict[str, Array] = field(default_factory=dict)
 
     def beyond_fit(self, features: Array) -> Array:
-        """Return features of the values alone, centred, less what the refitted parameters explain."""
+        """Return features of the values alone, centred, less what the refit explains."""
         if not self.fit:
             return features - features.mean(axis=0)
         shift = self.fit["shift"] @ whitener(self.fit["shift"])

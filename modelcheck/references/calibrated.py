@@ -2,7 +2,8 @@
 
 If the model holds, the observed data are a draw from the likelihood at a posterior draw, and so are
 exchangeable with replicates at that anchor. Any map applied to all sets alike keeps the observed
-rank uniform. A refit makes the rank nearly the same at every anchor, so that their pool is uniform too.
+rank uniform. A refit makes the rank nearly the same at every anchor, so that their pool is uniform
+too.
 """
 
 import numpy as np

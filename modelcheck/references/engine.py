@@ -68,7 +68,7 @@ def replicates_for(subject: Subject, n_replicates: Any, most: int = 2000) -> int
     """Check the number of replicates, or choose it: ``most`` for small data, 500 for large."""
     n = subject.outcome.size
     if n_replicates is None:
-        return int(np.clip(500 * most // n, 500, most))
+        return int(np.clip(250 * most // n, 500, most))
     n_replicates = count("n_replicates", n_replicates, least=19, most=MOST_REPLICATES)
     if n_replicates * n > MOST_CELLS:
         raise ValueError(
@@ -130,7 +130,7 @@ class Run:
 
 
 def prepare(kind: str, request: Request) -> Reference:
-    """Set up the anchors of a kind. A check may draw pilot sets there before choosing its measure."""
+    """Set up a kind's anchors. A check may draw pilot sets there to choose its measure."""
     # Each kind is imported when asked for, since stored replicates need no PyMC.
     if request.subject.likelihood is None:
         return import_module("modelcheck.references.stored").stored(request, kind)
@@ -148,7 +148,8 @@ def measured(reference: Reference, request: Request, measure: Measure) -> Run:
 def disagreement(standardised: Array) -> float:
     """Measure how far anchors differ, from the observed features (anchors, k).
 
-    They are scaled to a total null variance of one. P-values will not do, as they agree best when they are extreme.
+    They are scaled to a total null variance of one. P-values will not do, as they agree best when
+    they are extreme.
     """
     if len(standardised) < 2 or not standardised.size:
         return 0.0

@@ -37,8 +37,14 @@ class Refitter:
             return self.objective(point, rows_of(params, chosen), values[chosen])
 
         start = self.objective.pack(params)
-        options = {"tolerance": self.tolerance, "max_steps": self.max_steps}
-        end = refit(log_density, start, len(values), self.curvature, **options)  # type: ignore[arg-type]
+        end = refit(
+            log_density,
+            start,
+            len(values),
+            self.curvature,
+            tolerance=self.tolerance,
+            max_steps=self.max_steps,
+        )
         if end.point is not start:
             params = self.objective.unpack(end.point, params, values)
         with np.errstate(invalid="ignore"):

@@ -34,12 +34,14 @@ def stored(request: Request, kind: str) -> Reference:
     group = "prior" if kind == "prior" else "posterior"
     if kind not in ("calibrated", group) or f"{group}_predictive" not in data.replicates:
         raise ValueError(
-            f"kind={kind!r} cannot be had from the stored {' and '.join(data.replicates)} alone. Pass model=."
+            f"kind={kind!r} cannot be had from the stored {' and '.join(data.replicates)} alone. "
+            "Pass model=."
         )
     replicates, paired = data.replicates[f"{group}_predictive"], request.uses == "params"
     if len(replicates) < _FEWEST:
         raise ValueError(
-            f"There are only {len(replicates)} stored replicates. Store at least {_FEWEST}, or pass model=."
+            f"There are only {len(replicates)} stored replicates. Store at least {_FEWEST}, or "
+            "pass model=."
         )
     params = data.params.get(group, {}) if paired else {}
     if paired and (
@@ -48,7 +50,8 @@ def stored(request: Request, kind: str) -> Reference:
         or any(x.array.shape[:2] != replicates.array.shape[:2] for x in params.values())
     ):
         raise ValueError(
-            "A statistic f(y, params) needs the posterior draw behind each stored replicate. Pass model=."
+            "A statistic f(y, params) needs the posterior draw behind each stored replicate. "
+            "Pass model=."
         )
     shuffled = stream(request.seed, 10).permutation(len(replicates))
     n_ranked = (
@@ -61,11 +64,13 @@ def stored(request: Request, kind: str) -> Reference:
         np.sort(shuffled[n_ranked:][: request.n_replicates]),
     )
     own = {name: x.take(chosen) for name, x in params.items()}
-    calibration, notes, judges, flexible = "exact", [], (None, None), False
+    calibration, notes, flexible = "exact", [], False
+    judges: tuple[RankJudge | None, RankJudge | None] = None, None
     if group == "posterior":
         calibration = "conservative"
         notes.append(
-            "Stored replicates cannot be refitted. Pass model= for a calibrated p-value and more power."
+            "Stored replicates cannot be refitted. Pass model= for a calibrated p-value and more "
+            "power."
         )
     if n_ranked:
         reference = outcome.pick(_read(replicates, ranked))
@@ -101,7 +106,8 @@ def _posterior_judges(
     """Return judges for the replicates and for the data, whether the fit is flexible, and a note.
 
     A fit draws each predictive distribution towards its own observation. Unless it has few
-    parameters, the data must be scored leaving each value out, or else by no row's own distribution.
+    parameters, the data must be scored leaving each value out, or else by no row's own
+    distribution.
     """
     n, order = outcome.size, np.argsort(reference, axis=0)
     plain, few = RankJudge(outcome, np.take_along_axis(reference, order, axis=0)), np.sqrt(n) / 2
@@ -135,5 +141,5 @@ def _posterior_judges(
     pooled = np.quantile(
         reference, (np.arange(len(reference)) + 1) / (len(reference) + 1), method="lower"
     )
-    note = "Without usable log_likelihood values, all rows are scored on one scale, which has less power."
+    note = "Without a usable log_likelihood, all rows share one scale, which has less power."
     return (RankJudge(outcome, np.repeat(pooled[:, None], n, axis=1)), None), False, note

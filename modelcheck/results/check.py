@@ -71,7 +71,7 @@ class CheckResult(Result):
         return pd.DataFrame(rows, columns=list(COLUMNS))
 
     def worst_observations(self, count: int = 5) -> pd.DataFrame:
-        """Return the observations farthest out in their predictive distributions, at most ten a variable."""
+        """Return the observations farthest from the model, up to ten for each variable."""
         return self._worst([f for f in self.findings if f.diagnosis == "outliers"], count)
 
     def worst_groups(self, count: int = 5) -> pd.DataFrame:
@@ -95,16 +95,17 @@ class CheckResult(Result):
             for f in findings
             for i in np.argsort(-np.abs(f.profile.reach))[:count]
         ]
-        rows = [(*row, reach > 1) for reach, *row in sorted(rows, reverse=True)[:count]]
+        table = [(*row, reach > 1) for reach, *row in sorted(rows, reverse=True)[:count]]
         return pd.DataFrame(
-            rows, columns=["variable", "diagnosis", "by", "label", "value", "outside_band"]
+            table, columns=["variable", "diagnosis", "by", "label", "value", "outside_band"]
         )
 
     def details(self) -> tuple[str, list[str], list[str]]:
-        """Return the text under the verdict: the p-value's line, the findings, and closing lines."""
+        """Return the text under the verdict: the p-value's line, the findings and the rest."""
         basis = (
-            f"p = {self.pvalue:.2g} ± {self.mcse:.1g} ({self.calibration}), from {len(self.findings)} "
-            f"diagnoses of {self.n_observations} observations and {self.n_replicates} "
+            f"p = {self.pvalue:.2g} ± {self.mcse:.1g} ({self.calibration}), from "
+            f"{len(self.findings)} diagnoses of {self.n_observations} observations and "
+            f"{self.n_replicates} "
             f"{'' if self.kind == 'calibrated' else f'{self.kind} '}replicates."
         )
         several, flagged = len(self.variables) > 1, self.flagged
@@ -133,7 +134,8 @@ class CheckResult(Result):
         items = "".join(f"<li>{escape(line)}</li>" for line in shown)
         table = self.summary().to_html(index=False, float_format="{:.3g}".format, border=0)
         return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><strong>{escape(self.verdict)}</strong><br>{escape(basis)}</p>'
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"<p><strong>{escape(self.verdict)}</strong><br>{escape(basis)}</p>"
             f"{f'<ul>{items}</ul>' if items else ''}<p>{'<br>'.join(map(escape, closing))}</p>"
             f"<details><summary>All diagnoses</summary>{table}</details></div>"
         )

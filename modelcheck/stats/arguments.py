@@ -47,13 +47,13 @@ def require_finite(name: str, values: Array, remedy: str = "Drop or fill those v
 
 def finite_floats(name: str, values: Any) -> Array:
     """Read numbers held in a list, an array, pandas or xarray as finite float64."""
-    if np.iscomplexobj(values) if hasattr(values, "dtype") else False:
+    if hasattr(values, "dtype") and np.iscomplexobj(values):
         raise TypeError(f"{name} is complex. Pass its real and imaginary parts as columns.")
     try:
         if hasattr(values, "iloc"):
             array = values.to_numpy(dtype=float, na_value=np.nan)
         elif np.ma.isMaskedArray(values):
-            array = values.astype(float).filled(np.nan)
+            array = np.ma.filled(values.astype(float), np.nan)
         else:
             array = np.asarray(values, dtype=float)
     except (TypeError, ValueError) as error:

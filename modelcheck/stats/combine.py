@@ -30,7 +30,8 @@ def _log_tails(statistics: Array, sample: Array) -> Array:
     """Use ranks for the bulk, and for the top few an exponential tail fitted to ``sample``.
 
     Were ranks used throughout, the sets that top any one column would all tie, and no combined
-    p-value could fall below columns / sets. The fit treats all sets alike, so it bears on power alone.
+    p-value could fall below columns / sets. The fit treats all sets alike, so it bears on power
+    alone.
     """
     n_sets = len(sample)
     ordered = np.sort(sample, axis=0)
@@ -55,7 +56,7 @@ def sidak(pvalue: float, share: float) -> float:
 
 
 def simultaneous_band(curves: Array, prob: float) -> tuple[Array, float]:
-    """Return a scale for each point, and the multiple of it that holds ``prob`` of whole ``curves``."""
+    """Return a scale for each point, and the multiple of it that holds ``prob`` of the curves."""
     spread = np.sqrt(np.mean(curves * curves, axis=0))
     # Where replicates hardly ever reach, a lone one would otherwise widen the band everywhere.
     spread = np.maximum(spread, max(0.25 * np.median(spread), 0.1 * spread.max(), 1e-300))

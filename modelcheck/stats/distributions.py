@@ -13,7 +13,7 @@ _LONGEST_SUM = 100
 
 
 def student_scores(t: Array, nu: Array) -> Scores:
-    """Apply Hill's (1970) transformation, good to 0.02 at 2 degrees of freedom and 1e-5 at 10.
+    """Apply Hill's (1970) transformation, good to 2% at 2 degrees of freedom and 1e-5 at 10.
 
     Every data set goes through the same map, so its error cannot bias a p-value.
     """

@@ -72,7 +72,7 @@ class Leaks:
             return False
         levels, codes, sizes = np.unique(x, return_inverse=True, return_counts=True)
         means = np.bincount(codes, self._y) / sizes
-        return len(levels) > 4 and abs(_unit(levels) @ _unit(means)) > _EXACT
+        return len(levels) > 4 and bool(abs(_unit(levels) @ _unit(means)) > _EXACT)
 
 
 def _ranks(x: Array) -> Array:

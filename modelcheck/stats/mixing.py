@@ -20,7 +20,7 @@ def rhat(draws: Array) -> Array:
     first = np.maximum.accumulate(position * new[:, :-1], axis=1)
     last = np.minimum.accumulate(np.where(new[:, 1:], position, size)[:, ::-1], axis=1)[:, ::-1]
     by_twice_rank = ndtri((np.arange(2 * size) / 2 + 0.625) / (size + 0.25))
-    z = np.empty(split.shape)
+    z: Array = np.empty(split.shape)
     np.put_along_axis(z, order, by_twice_rank[first + last], axis=1)
     z = z.reshape(n_columns, 2 * n_chains, half)
     within, between = z.var(axis=2, ddof=1).mean(axis=1), z.mean(axis=2).var(axis=1, ddof=1)

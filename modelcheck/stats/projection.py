@@ -28,7 +28,8 @@ def residuals(features: Array, regressors: Array, ridge: float = 1e-6) -> Array:
     """Regress ``features`` on whitened ``regressors`` across data sets (rows); keep the rest.
 
     Residuals are centred and corrected for leverage. All rows are treated alike, so exchangeable
-    sets stay exchangeable. The ridge makes regressors that are far below unit size count for nothing.
+    sets stay exchangeable. The ridge makes regressors that are far below unit size count for
+    nothing.
     """
     features = features - features.mean(axis=0)
     n_sets, width = regressors.shape

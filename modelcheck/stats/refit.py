@@ -12,6 +12,8 @@ type LogDensity = Callable[[Array, Array], tuple[Array, Array]]
 
 _MEMORY = 6
 _RIDGE = 1e-6
+# A step must gain this share of what its slope promised.
+_SUFFICIENT = 0.05
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,8 @@ def refit(
     sound = np.isfinite(value) & np.isfinite(gradient).all(axis=1)
     initial = np.where(sound[:, None], gradient, 0.0)
     value, gradient, point = value.copy(), initial.copy(), start
-    length, history = np.ones(n_sets), []
+    length = np.ones(n_sets)
+    history: list[list[Array]] = []
     for _ in range(max_steps):
         direction = _direction(
             gradient[active], curvature, [[x[active] for x in h] for h in history]
@@ -112,9 +115,14 @@ def refit(
             point = np.broadcast_to(start, gradient.shape).copy()
         step = direction * length[active, None]
         new_value, new_gradient = log_density(point[active] + step, active)
-        with np.errstate(invalid="ignore"):
-            better = (new_value > value[active]) & np.isfinite(new_value + new_gradient.sum(axis=1))
-        length[active] = np.where(better, np.minimum(1, 3 * length[active]), length[active] / 3)
+        with np.errstate(invalid="ignore", over="ignore"):
+            promised = np.vecdot(step, gradient[active])
+            better = new_value - value[active] > _SUFFICIENT * promised
+            better &= np.isfinite(new_value + new_gradient.sum(axis=1))
+            # Far from the mode the density can be nearly linear, and steps must be let grow.
+            longest = np.where(np.vecdot(step, new_gradient) > 0.9 * promised, np.inf, 1)
+        grown = np.minimum(longest, 3 * length[active])
+        length[active] = np.where(better, grown, length[active] / 3)
         moved, step = active[better], step[better]
         history = [
             *history[1 - _MEMORY :],

@@ -338,7 +338,7 @@ def test_nan_in_the_data_is_located():
     with pm.Model() as model:
         pm.Normal("y", observed=pm.Data("response", np.zeros(5)))
     model["response"].set_value(np.array([0, 0, np.nan, 0, 0]))
-    with pytest.raises(ValueError, match="NaN or infinite value.*position 2"):
+    with pytest.raises(ValueError, match=r"NaN or infinite value.*position 2"):
         mc.check(None, model=model)
 
 
@@ -440,7 +440,7 @@ def test_clustered_spread_and_the_level_of_serial_tests():
 
 
 def grouped_fit(y, group, rng):
-    """Draw the exact posterior of centred random intercepts with unit noise and a flat prior on tau."""
+    """Draw the exact posterior of random intercepts, with unit noise and a flat prior on tau."""
     sizes = np.bincount(group)
     means = np.bincount(group, y) / sizes
 

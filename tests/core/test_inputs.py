@@ -82,10 +82,11 @@ def test_model_and_fit_are_untouched(fitted, kind):
     def state():
         graph = pm.pytensorf.pytensor.dprint(model.basic_RVs, file="str")
         states = [rng.get_value().bit_generator.state for rng in generators]
+        legacy = np.random.get_state()[1].tolist()  # noqa: NPY002
         return (
             graph,
             states,
-            np.random.get_state()[1].tolist(),
+            legacy,
             model["response"].get_value().tolist(),
         )
 

@@ -1,6 +1,6 @@
 """False alarms and power of ``mc.check`` through real fits, beside ArviZ's LOO-PIT tests.
 
-    python -m tests.studies.power                # everything: about two CPU hours
+    python -m tests.studies.power                # everything: about 90 CPU minutes
     python -m tests.studies.power --only hier "lin, curve" --sizes 100 --datasets 200
 
 Each finished cell is appended to ``--out``, and a later run skips the cells found there.
@@ -11,6 +11,7 @@ import json
 import warnings
 import zlib
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 import arviz_stats
@@ -26,15 +27,21 @@ from modelcheck.model.subject import read_subjects
 from tests.studies.scenarios import CORRECT, FURTHER, SCENARIOS, STANDARD, build, simulate
 
 ARVIZ_TESTS = ("pot_c", "piet_c")
+SLOW = ("zip", "censored", "hurdle", "poisson-lognormal", "mixture", "ordinal", "rows")
+
+
+@cache
+def compiled_model(name, n):
+    with warnings.catch_warnings(action="ignore"):
+        model = build(CORRECT[name], simulate(CORRECT[name], n, np.random.default_rng(0)))
+        return model, nutpie.compile_pymc_model(model, freeze_model=False)
 
 
 def fits(name, n, count, seed=0, draws=250):
     """Yield ``count`` fresh data sets, each as its model and its NUTS fit."""
     scenario = SCENARIOS[name]
     rng = np.random.default_rng([seed, n, zlib.crc32(name.encode())])
-    with warnings.catch_warnings(action="ignore"):
-        model = build(scenario, simulate(scenario, n, np.random.default_rng(0)))
-        compiled = nutpie.compile_pymc_model(model, freeze_model=False)
+    model, compiled = compiled_model(scenario.model, n)
     for _ in range(count):
         data = simulate(scenario, n, rng)
         data = {key: value.astype(model[key].dtype) for key, value in data.items()}
@@ -125,15 +132,21 @@ def arviz_cell(name, n, count, seed=0):
     return {"sets": count, **dict(zip(ARVIZ_TESTS, np.mean(pvalues <= 0.05, axis=0), strict=True))}
 
 
+def n_datasets(name, n):
+    if name not in CORRECT:
+        return 300 if name in STANDARD else 200
+    return 400 if n > 100 or name in SLOW else 1000
+
+
 def cells(options):
     for name in options.only:
         correct = name in CORRECT
         for n in options.sizes or ((20, 100, 1000) if correct else (100,)):
             if "modelcheck" in options.methods:
-                yield "modelcheck", name, n, options.datasets or (1000 if correct else 400)
+                yield "modelcheck", name, n, options.datasets or n_datasets(name, n)
         for n in options.sizes or ((100,) if correct else (100, 200)):
             if "arviz" in options.methods:
-                yield "arviz", name, n, options.datasets or 200
+                yield "arviz", name, n, options.datasets or 100
 
 
 def show(rows):

@@ -74,6 +74,7 @@ class DistributionProbe:
             share = View(_FIRST[:, None] / n, "", "share, data minus model", labels=("zeros",))
             zeros = (*both_ways(_FIRST, 0.7, 0.6), Contrast(_SECOND, 1.5, "up"))
             found.append(Diagnosis("zeros", "zeros", zeros, share, _mean(_FIRST / n), "", 0.03))
+        heavy = (Contrast(_even(z), 1.2, "up"),)
         shape = (Contrast(_even(z), 0.6, "down"), *(Contrast(r, 0.15) for r in _kernel_roots()))
 
         def relative_spread(counts: Array, _: Array) -> float:
@@ -82,14 +83,14 @@ class DistributionProbe:
         return [
             *found,
             Diagnosis("dispersion", "histogram", spread, view, relative_spread, "", 0.2),
-            Diagnosis("skew", "form", both_ways(_odd(z), 1.2), view, _mean(cube / n)),
-            Diagnosis("tails", "form", (Contrast(_even(z), 1.2, "up"),), view, _mean(fourth / n)),
+            Diagnosis("skew", "form", both_ways(_odd(z), 1.2), view, _mean(cube / n), "", 0.2),
+            Diagnosis("tails", "form", heavy, view, _mean(fourth / n), "", 0.3),
             Diagnosis("shape", "form", shape, view, lambda f, _: np.abs(f.cumsum()).max() / n),
         ]
 
 
 def _mean(weights: Array) -> Callable[[Array, Array], float]:
-    return lambda observed, _: observed @ weights
+    return lambda observed, _: float(observed @ weights)
 
 
 def _odd(z: Array) -> Array:
@@ -111,7 +112,8 @@ def _beyond(basis: Array, values: Array) -> Array:
 def _kernel_roots() -> list[Array]:
     """Return features whose squared norm is the MMD at each bandwidth, and lastly the KSD.
 
-    What other diagnoses name is taken out, the far tails too, so that a misfit is not reported twice.
+    What other diagnoses name is taken out, the far tails too, so that a misfit is not reported
+    twice.
     """
     roots = [kernel_root(KERNELS["gaussian"], GRID, bandwidth) for bandwidth in _MMD_BANDWIDTHS]
     rows = SteinRows(GRID[:, None], KERNELS["imq"], -GRID[:, None])

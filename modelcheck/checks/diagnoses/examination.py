@@ -87,7 +87,9 @@ def concluded(
             kept.append(diagnosis)
     conflict, size = prior_conflict(run), sum(anchor.size for anchor in run.reference.anchors)
     # With few replicates the share grows, or no conflict could ever be significant.
-    share = np.clip(30 / (size or run.request.n_replicates), _CONFLICT_SHARE, 0.3) if conflict else 0.0
+    share = (
+        np.clip(30 / (size or run.request.n_replicates), _CONFLICT_SHARE, 0.3) if conflict else 0.0
+    )
     findings, mcse, spread = _rank(run, kept, features, 1 - share)
     calibration, notes = run.calibration(spread)
     if conflict:

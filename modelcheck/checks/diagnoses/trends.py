@@ -49,13 +49,10 @@ class TrendProbe:
         self._moments = ("mean", "spread") if spread else ("mean",)
         self._ends = np.cumsum([0, *(len(bins.counts) for bins in self._bins)])
         rows = [np.flatnonzero(bins.codes >= 0) for bins in self._bins]
-        cells = [
-            b.codes[kept] + end for b, kept, end in zip(self._bins, rows, self._ends, strict=False)
-        ]
-        rows, cells = (
-            np.concatenate([np.empty(0, np.int32), *x], dtype=np.int32) for x in (rows, cells)
-        )
-        self._summer = csr_array((np.ones(len(rows)), (cells, rows)), shape=(self._ends[-1], n))
+        parts = zip(self._bins, rows, self._ends, strict=False)
+        cells = [bins.codes[kept] + start for bins, kept, start in parts]
+        places = [np.concatenate([np.empty(0, int), *x], dtype=np.int32) for x in (cells, rows)]
+        self._summer = csr_array((np.ones(len(places[0])), places), shape=(self._ends[-1], n))
 
     def measure(self, sets: Sets) -> dict[str, Array]:
         features = {}
@@ -180,8 +177,8 @@ def _diagnosis(moment: str, feature: str, bins: _Bins, share: float, n: int) -> 
 def _polynomials(rank: Array, positions: Array, counts: Array) -> Array:
     """Return orthonormal polynomials without the constant, lowest degree first.
 
-    Their variable lies between the covariate's ranks, which resist outliers, and its values, in which
-    most departures are simple curves.
+    Their variable lies between the covariate's ranks, which resist outliers, and its values, in
+    which most departures are simple curves.
     """
 
     def standardised(x: Array) -> Array:

@@ -1,5 +1,6 @@
 """Batched matrix operations."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -79,10 +80,10 @@ def _blockwise(op: Blockwise, node: Apply) -> Step:
             own = x.shape[leading:]
             single = max(x.shape[:leading]) == 1
             x = x if single else np.broadcast_to(x, shape + own)
-            flat.append(x.reshape(1 if single else np.prod(shape), *own))
+            flat.append(x.reshape(1 if single else prod(shape), *own))
         outputs = core(Batch(max(map(len, flat)), batch.rng), *flat)
         return [
-            np.broadcast_to(y, (np.prod(shape), *y.shape[1:])).reshape(shape + y.shape[1:])
+            np.broadcast_to(y, (prod(shape), *y.shape[1:])).reshape(shape + y.shape[1:])
             for y in outputs
         ]
 

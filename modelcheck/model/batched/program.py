@@ -137,7 +137,7 @@ def row_by_row(op: Op, node: Apply) -> Step:
     return step
 
 
-def shared(value: Array) -> Array:
+def shared(value: Array) -> Any:
     """Return the one row of a value that must not differ between rows, such as a shape."""
     if len(value) > 1 and (value != value[0]).any():
         raise RaggedError
