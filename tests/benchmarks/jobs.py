@@ -47,7 +47,7 @@ def floor(name, n):
     point = models.true_point(name, data)
 
     def call():
-        for _ in range(int(np.clip(1_000_000 // n, 500, 2000))):
+        for _ in range(int(np.clip(500_000 // n, 500, 2000))):
             models.draw_replicate(name, data, point, rng)
 
     return call
