@@ -160,7 +160,7 @@ def is_random(graph: Variable) -> bool:
 
 def _build(model: Any) -> ModelGraph:
     values = {rv: _stand_in(rv) for rv in model.basic_RVs}
-    stand_ins = {rv: _with_dims(value, rv) for rv, value in values.items()}
+    stand_ins = {rv: with_dims(value, rv) for rv, value in values.items()}
 
     def given_parents(graph: Variable, own: Sequence[Variable] = ()) -> Variable:
         others = [rv for rv in values if rv not in own]
@@ -177,7 +177,7 @@ def _build(model: Any) -> ModelGraph:
             data = _plain(model.rvs_to_values[rv])
         elif (transform := model.rvs_to_transforms[rv]) is not None:
             free = _stand_in(model.rvs_to_values[rv])
-            named, inputs = _with_dims(free, model.rvs_to_values[rv]), dist.owner.inputs
+            named, inputs = with_dims(free, model.rvs_to_values[rv]), dist.owner.inputs
             bijection = (
                 free,
                 _plain(transform.forward(stand_ins[rv], *inputs), model.rvs_to_values[rv]),
@@ -214,7 +214,8 @@ def _stand_in(variable: Variable) -> Variable:
     return pt.TensorType(variable.type.dtype, variable.type.shape)(name=variable.name)
 
 
-def _with_dims(tensor: Variable, like: Variable) -> Variable:
+def with_dims(tensor: Variable, like: Variable) -> Variable:
+    """Give ``tensor`` the named dimensions of ``like``, if that is from ``pymc.dims``."""
     if not _has_dims(like):
         return tensor
     from pytensor.xtensor import as_xtensor

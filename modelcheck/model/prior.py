@@ -35,11 +35,13 @@ class Prior:
                 ) from error
         return params
 
-    def draw_constrained(self, size: int, rng: np.random.Generator) -> Params:
+    def draw_constrained(
+        self, size: int, rng: np.random.Generator, given: Params | None = None
+    ) -> Params:
         """Draw by rejection, so that transforms such as ``ordered`` and Potentials hold."""
         kept, count = [], 0
         for _ in range(_MOST_ROUNDS):
-            params = self.draw({}, max(size, 64), rng)
+            params = self.draw(given or {}, max(size, 64), rng)
             chances = self.log_acceptance(params)
             total = sum(chances.values(), np.zeros(max(size, 64)))
             accept = np.log(rng.random(len(total))) < total

@@ -48,7 +48,8 @@ def read_source(idata: Any, model: Any) -> Source:
             "idata comes from Bambi, whose stored intercept is not that of its PyMC model. "
             "Pass the Bambi model itself as model=."
         )
-    return Source(tree, model)
+    # A calibration study's copy of a Bambi model carries the data frame with it.
+    return Source(tree, model, *getattr(model, "formula_data", ()))
 
 
 def open_fit(idata: Any) -> xr.DataTree | None:

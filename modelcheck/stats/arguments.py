@@ -1,7 +1,7 @@
 """Turn what users pass into clean values, or say what is wrong with it."""
 
 from collections.abc import Collection
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,13 @@ def count(name: str, value: Any, *, least: int = 1, most: int = MAX_RESAMPLES) -
             f"{name}={int(value):,} is outside the limits. Use a value from {least:,} to {most:,}."
         )
     return int(value)
+
+
+def level(name: str, value: Any) -> float:
+    """Return ``value`` if it lies strictly between 0 and 1."""
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise ValueError(f"{name}={value!r} is not a level. Use a number between 0 and 1.")
+    return float(value)
 
 
 def require_finite(name: str, values: Array, remedy: str = "Drop or fill those values.") -> None:
