@@ -74,7 +74,8 @@ def check(
     alpha
         The level at which the verdict is worded. It changes no p-value.
     n_replicates
-        The total over all anchors. By default 2000, falling to 500 between 250 and 1000 observations.
+        The total over all anchors. By default 2000, falling to 500 between 250 and 1000
+        observations.
     random_seed
         An integer or a Generator. The result records a seed that repeats the run.
     progressbar

@@ -10,7 +10,7 @@ from modelcheck.stats.mixing import rhat
 WORST_RHAT = 1.1
 _FEWEST_DRAWS = 8
 _MOST_DRAWS = 200
-_MOST_COLUMNS = 200
+_MOST_COLUMNS = 2000
 
 
 def require_mixed(likelihood: Likelihood, posterior: Posterior) -> None:

@@ -47,7 +47,9 @@ def find_covariates(subject: Subject, by: Any, *, unasked: bool) -> Covariates:
     columns = [column for column in subject.columns() if _is_complete(column.values)]
     chosen: dict[str, Covariate] = {}
     for column in _requested(subject, by, columns):
-        if not subject.latent and leaks.is_derived(_as_numbers(column.values)):
+        x = _as_numbers(column.values)
+        ranks = column.role == "unused" and not (np.diff(x) > 0).all()
+        if not subject.latent and leaks.is_derived(x, ranks=ranks):
             raise ValueError(
                 f"by={column.name!r} is {name} itself, or a copy, lag or transform of it. "
                 "Replicates keep their covariates, so a correct model would be rejected. Leave "

@@ -30,6 +30,8 @@ def leaves_of(subject: Subject) -> Iterator[Leaf]:
         *value_ancestors(g for n in graph.nodes.values() for g in (n.dist, n.data) if g is not None)
     }
     unused = [v for v in model.data_vars if v not in elsewhere and _is_data(v, {})]
+    if subject.latent:
+        unused = []
     clients, taken = clients_of(graphs), set[str]()
     for leaf, [values] in zip(
         used + unused, Program([], used + unused, likelihood.data)(), strict=True
@@ -42,7 +44,10 @@ def leaves_of(subject: Subject) -> Iterator[Leaf]:
         labels = None
         if partner is not None and partner[0].value.ndim:
             dims = dims_of(model, partner[0].name, partner[0].value.ndim)
-            labels = coords.get(dims[0])
+            named = [coords[dim] for dim in dims if dim in coords]
+            # An index runs along the shortest of the effects' dimensions that can hold it.
+            fitting = [x for x in named if not indexes or len(x) > values.max()]
+            labels = min(fitting, key=len, default=None) if indexes else coords.get(dims[0])
         if leaf.name and not indexes and leaf.type.ndim > 1:
             labels = coords.get(dims_of(model, leaf.name, leaf.type.ndim)[-1], labels)
         name = leaf.name or _describe(partner, indexes, labels)

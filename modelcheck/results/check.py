@@ -111,14 +111,14 @@ class CheckResult(Result):
         several, flagged = len(self.variables) > 1, self.flagged
         shown = [f"{f.variable}: {f}" if several else str(f) for f in flagged[:_MOST_PRINTED]]
         if len(flagged) > _MOST_PRINTED:
-            shown.append(f"{len(flagged) - _MOST_PRINTED} more in summary().")
+            shown.append(f"{len(flagged) - _MOST_PRINTED} more findings.")
         # A prior that ruins the fit may be the cause of whatever else is found.
         causes = sorted(flagged, key=lambda finding: finding.diagnosis != "prior conflict")
         closing = [f"Next: {causes[0].advice}"] if flagged else []
         if not flagged and self.findings:
             worst = self.findings[0]
             name = f"{worst.diagnosis} by {worst.by}" if worst.by else worst.diagnosis
-            closing.append(f"Closest to a misfit: {name}. See summary() for all.")
+            closing.append(f"Closest to a misfit: {name}.")
             if self.by_construction:
                 closing.append(
                     f"Fitted by construction, so not criticised: {', '.join(self.by_construction)}."

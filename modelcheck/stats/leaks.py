@@ -26,9 +26,14 @@ class Leaks:
             forms += [np.log(y / (1 - y)), centred**2, np.abs(centred), *derived]
             self._forms = _unit(np.array([rank, *(form[rows] for form in forms)], dtype=float))
 
-    def is_derived(self, x: Array) -> bool:
-        """Say whether ``x`` is exactly a copy, a common transform, a lag or a group mean of y."""
-        if np.abs(self._forms @ _unit(x[self._rows])).max() > _EXACT:
+    def is_derived(self, x: Array, *, ranks: bool = False) -> bool:
+        """Say whether ``x`` is exactly a copy, a common transform, a lag or a group mean of y.
+
+        Evenly spaced times are the ranks of a steadily growing series, so ranks count only if
+        asked.
+        """
+        forms = self._forms if ranks else self._forms[1:]
+        if len(x) > 3 and np.abs(forms @ _unit(x[self._rows])).max() > _EXACT:
             return True
         return self._is_lag(x[:_ROWS]) or self._is_group_mean(x)
 
@@ -56,6 +61,8 @@ class Leaks:
 
     def _is_lag(self, x: Array) -> bool:
         y = self._y[: len(x)]
+        if len(y) < 8:
+            return False
         lags = [k for k in range(-2, min(_LONGEST_LAG, len(y) // 4) + 1) if k]
         shifted = y[(np.arange(len(y)) - np.array(lags)[:, None]) % len(y)]
         inner = slice(max(lags), -2)

@@ -383,6 +383,43 @@ def test_a_model_that_reads_a_lag_of_the_response_is_approximate(rng):
     assert "reads lag" in str(result)
 
 
+def test_time_is_a_covariate_of_a_steadily_growing_series(rng):
+    time = np.arange(40.0)
+    result = quick(*linear({"x": time}, (time + 9) ** 2 + rng.normal(size=40)), rng)
+    assert ("mean", "x") in [(finding.diagnosis, finding.by) for finding in result.flagged]
+    assert result.calibration == "calibrated"
+
+
+@pytest.mark.parametrize("y", [1.0, [0.0], [0.0, 1], [1.0, 1, 1], [0.0] * 30, [[0.0, 1], [2, 0]]])
+@pytest.mark.parametrize("family", ["normal", "count", "binary"])
+def test_tiny_and_constant_data_give_a_pvalue(rng, family, y):
+    y = np.minimum(y, 1) if family == "binary" else np.array(y)
+    with pm.Model() as model:
+        level = pm.Normal("level")
+        if family == "normal":
+            pm.Normal("y", level, observed=y)
+        else:
+            pm.Poisson("y", pm.math.exp(level), observed=y) if family == "count" else pm.Bernoulli(
+                "y", logit_p=level, observed=y
+            )
+
+    def log_density(level):
+        return (
+            -(level**2) / 2
+            + {
+                "normal": y.sum() * level - y.size * level**2 / 2,
+                "count": y.sum() * level - y.size * np.exp(level),
+                "binary": y.sum() * level - y.size * np.logaddexp(0, level),
+            }[family]
+        )
+
+    idata = as_fit(grid_fit(log_density, {"level": np.linspace(-7, 5, 600)}, rng))
+    result = quick(idata, model, rng)
+    tied = family == "normal" and y.size > 2 and not np.ptp(y)
+    assert (result.pvalue < 0.05) == tied
+    assert 0 < mc.pvalue(idata, "max", model=model, n_replicates=100).pvalue <= 1
+
+
 def test_rows_sorted_by_the_response_raise_no_alarm():
     def test(idata, model, rng):
         return quick(idata, model, rng).pvalue
