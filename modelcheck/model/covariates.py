@@ -45,50 +45,53 @@ def find_covariates(subject: Subject, by: Any, *, unasked: bool) -> Covariates:
     """Return those in ``by`` and, if ``unasked``, those that the model or the stored data hold."""
     leaks, name = Leaks(subject.y, subject.derived), subject.outcome.name
     columns = [column for column in subject.columns() if _is_complete(column.values)]
-    chosen: dict[str, Covariate] = {}
-    for column in _requested(subject, by, columns):
-        x = _as_numbers(column.values)
-        ranks = column.role == "unused" and not (np.diff(x) > 0).all()
-        if not subject.latent and leaks.is_derived(x, ranks=ranks):
-            raise ValueError(
-                f"by={column.name!r} is {name} itself, or a copy, lag or transform of it. "
-                "Replicates keep their covariates, so a correct model would be rejected. Leave "
-                "it out."
-            )
+    requested = _requested(subject, by, columns)
+    chosen = {column.name: _vetted(column, subject, leaks) for column in requested}
+    derived = [c for c in columns if not subject.latent and leaks.is_derived(c.numbers)]
+    leaked = [column.name for column in derived if column.role != "unused"]
+    clean = [column for column in columns if column not in derived]
+    seen, suspects, notes = [column.numbers for column in requested], [], []
+    for column in clean if unasked else ():
+        x, others = column.numbers, [c.numbers for c in clean[:MOST_FOUND] if c is not column]
+        if column.name in chosen or any(np.array_equal(x, w) for w in seen):
+            continue
+        if len(chosen) >= MOST_FOUND:
+            notes.append(f"Only the first {MOST_FOUND} covariates are used. Name others in by=.")
+            break
         if (covariate := _covariate(column)) is None:
-            raise ValueError(
-                f"by={column.name!r} is constant, or a new label in every row. Leave it out."
-            )
-        chosen[column.name] = covariate
-    numbers = [_as_numbers(column.values) for column in columns]
-    seen: list[Any]
-    leaked, notes, seen = (
-        [],
-        [],
-        [c.numbers if c.codes is None else c.codes for c in chosen.values()],
-    )
-    for column, x in zip(columns, numbers, strict=True):
-        if column.role != "unused" and not subject.latent and leaks.is_derived(x):
-            leaked.append(column.name)
-        elif unasked and column.name not in chosen and not any(np.array_equal(x, w) for w in seen):
-            others = (
-                [w for w in numbers[:MOST_FOUND] if w is not x and not leaks.is_derived(w)]
-                if column.role == "unused"
-                else []
-            )
-            if column.role == "unused" and leaks.is_suspect(x, others):
-                continue
-            if len(chosen) >= MOST_FOUND:
-                notes = [f"Only the first {MOST_FOUND} covariates are used. Name others in by=."]
-            elif (covariate := _covariate(column)) is not None:
-                chosen[column.name] = covariate
-                seen.append(x)
+            continue
+        if column.role == "unused" and leaks.is_suspect(x, others):
+            suspects.append(column.name)
+        else:
+            chosen[column.name] = covariate
+            seen.append(x)
+    if suspects:
+        notes.append(
+            f"Not used as covariates, since they may be computed from {name}: "
+            f"{', '.join(suspects)}. Name in by= any that is not."
+        )
     if leaked:
         notes.append(
             f"The model reads {', '.join(leaked)}, computed from {name} itself. Replicates hold it "
             "fixed, and it is not used as a covariate."
         )
     return Covariates(tuple(chosen.values()), bool(leaked), tuple(notes))
+
+
+def _vetted(column: Column, subject: Subject, leaks: Leaks) -> Covariate:
+    """Return a covariate that the user asked for, or say why it cannot serve."""
+    ranks = column.role == "unused" and not (np.diff(column.numbers) > 0).all()
+    if not subject.latent and leaks.is_derived(column.numbers, ranks=ranks):
+        raise ValueError(
+            f"by={column.name!r} is {subject.outcome.name} itself, or a copy, lag or transform of "
+            "it. Replicates keep their covariates, so a correct model would be rejected. Leave "
+            "it out."
+        )
+    if (covariate := _covariate(column)) is None:
+        raise ValueError(
+            f"by={column.name!r} is constant, or a new label in every row. Leave it out."
+        )
+    return covariate
 
 
 def share_out(by: Any, subjects: Sequence[Subject]) -> list[Any]:
@@ -192,31 +195,13 @@ def _is_complete(values: Array) -> bool:
     return not _gaps(values).any()
 
 
-def _as_numbers(values: Array) -> Array:
-    values = _inferred(values)
-    if values.dtype.kind in "mM":
-        return (values - values.min()) / np.timedelta64(1, "D")
-    return (
-        values.astype(float)
-        if values.dtype.kind in "biuf"
-        else pd.factorize(values)[0].astype(float)
-    )
-
-
-def _inferred(values: Array) -> Array:
-    if values.dtype != object:
-        return values
-    series = pd.Series(values).infer_objects()
-    return series.to_numpy("datetime64[ns]") if series.dtype.kind == "M" else series.to_numpy()
-
-
 def _covariate(column: Column) -> Covariate | None:
-    values = _inferred(column.values)
-    codes, levels = pd.factorize(values, sort=values.dtype != object)
+    values = column.typed
+    codes, levels = pd.factorize(values, sort=True)
     numeric = values.dtype.kind in "iufmM" and column.role != "index"
     if len(levels) < 2 or (not numeric and len(levels) == len(values)):
         return None
-    numbers = _as_numbers(values) if numeric and len(levels) > 2 else None
+    numbers = column.numbers if numeric and len(levels) > 2 else None
     # Whole numbers that the model does not treat as numbers may well be codes.
     coded = column.role == "unused" and values.dtype.kind in "iuf" and (levels % 1 == 0).all()
     if numbers is not None and not (2 * len(levels) <= len(values) and (coded or len(levels) <= 4)):

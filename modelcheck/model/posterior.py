@@ -11,6 +11,7 @@ from pytensor.graph import rewrite_graph
 from modelcheck.model.batched import Program
 from modelcheck.model.graph import ModelGraph, Node, Params, copied, function_of, is_random
 from modelcheck.model.labels import SAMPLE_DIMS, aligned, coords_of, dims_of
+from modelcheck.model.source import divergence_note
 from modelcheck.stats.arguments import Array, finite_floats, require_finite
 
 _SAME_FIT = "Pass the model and the data that produced this fit, or fit again."
@@ -185,11 +186,8 @@ def compare_deterministics(
 
 
 def _doubt(tree: xr.DataTree) -> str | None:
-    if "sample_stats" in tree.children and (stats := tree["sample_stats"].to_dataset()):
-        divergences = int(stats["diverging"].values.sum()) if "diverging" in stats else 0
-        if divergences:
-            return f"The sampler had {divergences} divergences, so the draws may be biased."
-        return None
+    if "sample_stats" in tree.children and tree["sample_stats"].data_vars:
+        return divergence_note(tree)
     group = tree["posterior"]
     if (
         "inference_library" in group.attrs

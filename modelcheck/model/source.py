@@ -73,6 +73,13 @@ def open_fit(idata: Any) -> xr.DataTree | None:
         ) from error
 
 
+def divergence_note(tree: xr.DataTree) -> str | None:
+    """Return a warning if the sampler diverged."""
+    stats = tree["sample_stats"].to_dataset() if "sample_stats" in tree.children else {}
+    count = int(stats["diverging"].sum()) if "diverging" in stats else 0
+    return f"The sampler had {count} divergences, so the draws may be biased." if count else None
+
+
 def _from_bambi(tree: xr.DataTree | None, model: Any) -> Source:
     if not model.built:
         model = copy(model)

@@ -2,7 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
 
 from modelcheck.model.outcome import Outcome
 from modelcheck.model.source import Source, read_source
@@ -14,7 +18,7 @@ if TYPE_CHECKING:
     from modelcheck.model.stored import Stored
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Column:
     """A candidate covariate, with one value for each scored observation.
 
@@ -26,6 +30,22 @@ class Column:
     values: Array
     role: str
     labels: Sequence[Any] | None = None
+
+    @cached_property
+    def typed(self) -> Array:
+        """The values, with numbers and dates that were held as objects given their own type."""
+        if self.values.dtype != object:
+            return self.values
+        series = pd.Series(self.values).infer_objects()
+        return series.to_numpy("datetime64[ns]") if series.dtype.kind == "M" else series.to_numpy()
+
+    @cached_property
+    def numbers(self) -> Array:
+        """The values as floats: dates in days from the first, and labels by their codes."""
+        values = self.typed
+        if values.dtype.kind in "mM":
+            return (values - values.min()) / np.timedelta64(1, "D")
+        return (values if values.dtype.kind in "biuf" else pd.factorize(values)[0]).astype(float)
 
 
 @dataclass(frozen=True, eq=False)
