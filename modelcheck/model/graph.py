@@ -18,6 +18,7 @@ from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
 
 from modelcheck.model.batched import Program
+from modelcheck.model.pickling import make_portable
 from modelcheck.stats.arguments import Array
 
 type Params = dict[str, Array]
@@ -159,6 +160,7 @@ def is_random(graph: Variable) -> bool:
 
 
 def _build(model: Any) -> ModelGraph:
+    make_portable()
     values = {rv: _stand_in(rv) for rv in model.basic_RVs}
     stand_ins = {rv: with_dims(value, rv) for rv, value in values.items()}
 
