@@ -7,8 +7,10 @@ both simulates from the prior and holds the simulated data.
 import numpy as np
 import pymc as pm
 import pymc.dims as pmd
+import pytensor.sparse
 import pytensor.tensor as pt
 import xarray as xr
+from scipy import sparse
 
 N = 60
 X = np.random.default_rng(0).normal(size=N)
@@ -92,6 +94,21 @@ simple(
 )
 simple("custom_dist", lambda **k: pm.CustomDist("y", line(), scale(), dist=exp_normal, **k))
 simple("simulator", lambda **k: pm.Simulator("y", simulate, line(), scale(), **k))
+
+
+simple("sparse", lambda **k: pm.Normal("y", sparse_effects(), scale(), **k))
+simple(
+    "matrix",
+    lambda **k: pm.MatrixNormal(
+        "y", np.zeros((20, 3)), rowcov=scale() * np.eye(20), colcov=np.eye(3), **k
+    ),
+)
+simple("left_censored", lambda **k: pm.Censored("y", pm.Normal.dist(line(), scale()), lower=0, **k))
+
+
+def sparse_effects():
+    design = pytensor.sparse.as_sparse_variable(sparse.csr_matrix(np.eye(12)[GROUP]))
+    return pytensor.sparse.structured_dot(design, effects(12)[:, None])[:, 0]
 
 
 def logits():

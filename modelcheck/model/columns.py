@@ -1,6 +1,8 @@
 """Find the arrays in a model or a stored fit that have one value for each observation."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +35,11 @@ def columns_of(subject: Subject) -> list[Column]:
             if axis != outcome.time_axis:
                 codes = outcome.along(axis, np.arange(outcome.shape[axis]))
                 found.append(Column(dim, codes, "index", outcome.labels(axis)))
+    uses = Counter[str]()
+    for i, column in enumerate(found):
+        uses[column.name] += 1
+        if uses[column.name] > 1:
+            found[i] = replace(column, name=f"{column.name} ({uses[column.name]})")
     return found
 
 

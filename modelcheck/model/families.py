@@ -18,8 +18,12 @@ from pymc.distributions.timeseries import (
     RandomWalkRV,
 )
 from pytensor import scan
-from pytensor.graph import Variable
+from pytensor.graph import Variable, rewrite_graph
+from pytensor.graph.rewriting.basic import dfs_rewriter
 from pytensor.tensor.random.basic import DirichletRV, MultinomialRV, MvNormalRV
+from pytensor.tensor.rewriting.subtensor_lift import local_subtensor_make_vector
+
+from modelcheck.model.graph import copied
 
 # The position of the initial values among each time series' inputs.
 _START = {AutoRegressiveRV: 2, RandomWalkRV: 0, GARCH11RV: 4, EulerMaruyamaRV: 0}
@@ -53,7 +57,11 @@ def starting_from(dist: Variable, value: Variable) -> Variable:
     elif not isinstance(op, AutoRegressiveRV):
         first = first[..., 0]
     inputs[at] = inputs[at].type.filter_variable(first)
-    return dist.owner.clone_with_new_inputs(inputs).outputs[dist.index]
+    started = copied([dist.owner.clone_with_new_inputs(inputs).outputs[dist.index]])[0]
+    # A multivariate walk carries a false assertion on an unused length, which compiling removes.
+    return rewrite_graph(
+        started, include=(), custom_rewrite=dfs_rewriter(local_subtensor_make_vector)
+    )
 
 
 def in_value_order(dist: Variable, scores: Variable) -> Variable:

@@ -32,7 +32,7 @@ def leaves_of(subject: Subject) -> Iterator[Leaf]:
     unused = [v for v in model.data_vars if v not in elsewhere and _is_data(v, {})]
     if subject.latent:
         unused = []
-    clients, taken = clients_of(graphs), set[str]()
+    clients = clients_of(graphs)
     for leaf, [values] in zip(
         used + unused, Program([], used + unused, likelihood.data)(), strict=True
     ):
@@ -50,10 +50,7 @@ def leaves_of(subject: Subject) -> Iterator[Leaf]:
             labels = min(fitting, key=len, default=None) if indexes else coords.get(dims[0])
         if leaf.name and not indexes and leaf.type.ndim > 1:
             labels = coords.get(dims_of(model, leaf.name, leaf.type.ndim)[-1], labels)
-        name = leaf.name or _describe(partner, indexes, labels)
-        name = name if name not in taken else f"{name} ({len(taken) + 1})"
-        taken.add(name)
-        yield name, values, role, labels
+        yield leaf.name or _describe(partner, indexes, labels), values, role, labels
 
 
 def _is_data(variable: Variable, data: Mapping[Variable, Any]) -> bool:

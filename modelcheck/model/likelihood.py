@@ -113,7 +113,7 @@ class Likelihood:
     def widest(self, params: Params) -> int:
         """Return the size of the distribution's largest parameter, such as a covariance matrix."""
         inputs = [x for x in self.node.dist.owner.inputs if getattr(x.type, "ndim", 0) > 1]
-        found = self.function(inputs)(params, self.observed(params), rng=np.random.default_rng(0))
+        found = self.function(inputs)(params, self.observed(params))
         return max((x[0].size for x in found), default=0)
 
     @cached_property

@@ -15,7 +15,6 @@ from modelcheck.model.labels import coords_of, dims_of
 from modelcheck.model.likelihood import Likelihood
 from modelcheck.model.outcome import Outcome
 from modelcheck.stats.arguments import Array, require_finite
-from modelcheck.stats.blocks import stream
 
 
 def observed_values(
@@ -102,4 +101,4 @@ def _missing_mask(
     seen, unseen = graph.nodes[f"{name}_observed"], graph.nodes[f"{name}_unobserved"]
     join = function_of(graph, [graph.deterministics[name]], data, seen.value, unseen.value)
     zeros, ones = np.zeros((1, *data[seen.value].shape)), np.ones_like(example[unseen.name])
-    return join(example, zeros, ones, rng=stream(0))[0][0] == 1
+    return join(example, zeros, ones)[0][0] == 1

@@ -126,7 +126,7 @@ def shape_of(
         lambda: rewrite_graph(copied([node.dist.shape]), include=("ShapeOpt", "canonicalize")),
     )
     first = {name: values[:1] for name, values in earlier.items()}
-    [found] = function_of(graph, shape, data)(first, rng=np.random.default_rng(0))
+    [found] = function_of(graph, shape, data)(first)
     return tuple(found[0].tolist())
 
 

@@ -100,6 +100,18 @@ def test_refusals_name_the_construct(build, message):
         mc.check(None, model=model, kind="prior")
 
 
+def test_a_multivariate_walk_is_scored_on_its_whitened_steps(rng):
+    cov = np.array([[1, 0.9], [0.9, 1]])
+    pvalues = []
+    for truth in (cov, np.eye(2)):
+        with pm.Model() as model:
+            y = rng.multivariate_normal([0, 0], truth, 80).cumsum(axis=0) + 100
+            start = pm.MvNormal.dist(np.zeros(2), np.eye(2))
+            pm.MvGaussianRandomWalk("y", np.zeros(2), cov=cov, init_dist=start, observed=y)
+        pvalues.append(quick(None, model, rng).pvalue)
+    assert pvalues[0] > 0.01 > pvalues[1]
+
+
 def test_observe_do_and_initial_values(rng):
     y = rng.normal(3, 1, 50)
     with pm.Model() as model:

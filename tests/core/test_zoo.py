@@ -88,7 +88,7 @@ def test_density_and_gradient_match_pymcs(name):
 def test_scores_of_replicates_are_standard_normal(name):
     _, _, likelihood, params = case(name)
     if not likelihood.has_scores:
-        assert name in ("custom_random", "custom_both", "simulator")
+        assert name in ("custom_random", "custom_both", "simulator", "matrix")
         return
     scores = likelihood.scores(params, likelihood.sample(params, 1000, np.random.default_rng(0)))
     for moment in (scores.mean, scores.square):

@@ -11,8 +11,8 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Apply, Constant, Op, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.scalar import ScalarType
-from pytensor.tensor import TensorType
 from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.type import DenseTensorType
 
 from modelcheck.stats.arguments import Array
 
@@ -81,6 +81,8 @@ class Program:
     def __call__(self, *inputs: Array, size: int | None = None, rng: Any = None) -> list[Array]:
         """Evaluate ``size`` rows, by default as many as the longest input has."""
         size = size or max(map(len, inputs), default=1)
+        # A graph that is not random may still draw a variable, to read its shape.
+        rng = rng or np.random.default_rng(0)
         with np.errstate(all="ignore"):
             try:
                 return self.run(Batch(size, rng), *inputs)
@@ -122,7 +124,7 @@ def row_by_row(op: Op, node: Apply) -> Step:
         for i, variable in enumerate(node.inputs):
             if random[i]:
                 arguments[i] = np.random.default_rng(batch.rng.integers(2**63))
-            elif isinstance(variable.type, TensorType):
+            elif isinstance(variable.type, DenseTensorType):
                 arguments[i] = np.asarray(arguments[i])
         storage: list[list[Any]] = [[None] for _ in node.outputs]
         op.perform(node, arguments, storage)
@@ -147,7 +149,7 @@ def shared(value: Array) -> Any:
 def _stack(variable: Variable, rows: list[Any]) -> Any:
     if isinstance(variable.type, RandomType):
         return [None]
-    if not isinstance(variable.type, TensorType | ScalarType):
+    if not isinstance(variable.type, DenseTensorType | ScalarType):
         return rows
     if len({np.shape(row) for row in rows}) > 1:
         raise RaggedError
