@@ -19,15 +19,24 @@ _LIKELIHOOD_NAMES = ("{}", "log_lik_{}", "{}_log_lik", "log_lik", "log_likelihoo
 
 @dataclass(frozen=True)
 class Draws:
-    """A stored variable with dimensions (chain, draw, ...), read a few draws at a time."""
+    """A stored variable with dimensions (chain, draw, ...), read a few draws at a time.
+
+    ``array`` may lack the chain dimension, since adding one would load it whole.
+    """
 
     array: xr.DataArray
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape if "chain" in self.array.dims else (1, *self.array.shape)
+
     def __len__(self) -> int:
-        return self.array.shape[0] * self.array.shape[1]
+        return self.shape[0] * self.shape[1]
 
     def take(self, indices: Array) -> Array:
         """Read the draws with these ascending numbers, counted chain after chain."""
+        if "chain" not in self.array.dims:
+            return self.array.variable[indices].values
         chains, draws = np.divmod(indices, self.array.shape[1])
         parts = [
             self.array.variable[chain, draws[chains == chain]].values for chain in np.unique(chains)
@@ -117,16 +126,10 @@ def _outcome(name: str, data: xr.DataArray, replicates: Draws) -> Outcome:
 
 
 def _draws(array: xr.DataArray) -> Draws:
-    for dim in SAMPLE_DIMS:
-        if dim not in array.dims:
-            array = array.drop_vars(dim, errors="ignore")
-            stacked = dim == "draw" and "sample" in array.dims
-            array = (
-                array.drop_vars("sample", errors="ignore").rename(sample=dim)
-                if stacked
-                else array.expand_dims(dim)
-            )
-    return Draws(array.transpose(*SAMPLE_DIMS, ...))
+    if "draw" not in array.dims:
+        array = array.drop_vars(["sample", *set(SAMPLE_DIMS) - set(array.dims)], errors="ignore")
+        array = array.rename(sample="draw") if "sample" in array.dims else array.expand_dims("draw")
+    return Draws(array.transpose(*SAMPLE_DIMS, ..., missing_dims="ignore"))
 
 
 def _find(
@@ -140,7 +143,8 @@ def _find(
                 _draws(group[pattern.format(name)]).array,
                 f"The stored {pattern.format(name)!r}",
             )
-            array = aligned(array, list(map(str, data.dims)), dict(data.indexes), what, SAMPLE_DIMS)
-            if array.shape[2:] == data.shape:
+            leading = [dim for dim in SAMPLE_DIMS if dim in array.dims]
+            array = aligned(array, list(map(str, data.dims)), dict(data.indexes), what, leading)
+            if Draws(array).shape[2:] == data.shape:
                 return Draws(array)
     return None

@@ -134,7 +134,7 @@ def _posterior_scoring(outcome: Outcome, data: Stored, reference: Array, ranked:
             note = "The data are scored with leave-one-out weights."
             return _Scoring(plain, weighted, flexible, (note,))
     posterior = data.params.get("posterior", {})
-    if posterior and sum(np.prod(x.array.shape[2:]) for x in posterior.values()) <= few:
+    if posterior and sum(np.prod(x.shape[2:]) for x in posterior.values()) <= few:
         return _Scoring(plain)
     shares = (np.arange(len(reference)) + 1) / (len(reference) + 1)
     pooled = np.quantile(reference, shares, method="lower")

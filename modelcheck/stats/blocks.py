@@ -1,17 +1,16 @@
 """Seeded blocks of work, whose answers depend on neither threads nor executor."""
 
-import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from numbers import Integral
 from typing import Any
 
-import cloudpickle
 import numpy as np
-from threadpoolctl import ThreadpoolController
+
+from modelcheck.stats.executors import as_finished, local_cores, one_blas_thread, require_executor
 
 type RandomSeed = int | np.random.Generator | None
 
@@ -55,55 +54,36 @@ def run_blocks[T, R](
     progressbar: bool = False,
     description: str = "Working",
     threads: bool = True,
+    on_result: Callable[[R], None] | None = None,
 ) -> list[R]:
     """Return ``work(task, rng)`` for each task, in order, each with its own random stream.
 
     ``executor`` is a ``concurrent.futures.Executor`` or a Dask ``Client``. Without one, the blocks
     share the local cores, unless ``threads`` is false (for work that holds the interpreter lock).
+    ``on_result`` sees each result as it arrives, in the caller's thread.
     """
-    jobs = [(task, stream(seed, *key, i)) for i, task in enumerate(tasks)]
-    results: list[R] = []
+    require_executor(executor)
+    block, jobs = partial(_seeded, work, seed, key), list(enumerate(tasks))
+    results: dict[int, R] = {}
     with ExitStack() as stack:
         advance = stack.enter_context(_progress(progressbar, description, len(jobs)))
         if executor is None and threads and min(len(jobs), local_cores()) > 1:
-            stack.enter_context(_thread_pools().limit(limits=1))
             executor = stack.enter_context(ThreadPoolExecutor(local_cores()))
-        if executor is None:
-            outcomes = (work(*job) for job in jobs)
-        else:
-            futures = _submit(executor, work, jobs)
-            stack.callback(lambda: [future.cancel() for future in futures])
-            outcomes = (future.result() for future in futures)
-        for outcome in outcomes:
-            results.append(outcome)
+        outcomes: Iterable[tuple[int, R]] = enumerate(map(block, jobs))
+        if executor is not None:
+            # Threads share one BLAS, so its limit must outlast every one of their blocks.
+            stack.enter_context(one_blas_thread())
+            outcomes = stack.enter_context(closing(as_finished(executor, block, jobs)))
+        for i, outcome in outcomes:
+            results[i] = outcome
+            if on_result:
+                on_result(outcome)
             advance()
-    return results
+    return [results[i] for i in range(len(jobs))]
 
 
-def local_cores() -> int:
-    """Count the cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _submit(executor: Any, work: Callable[..., Any], jobs: list[Any]) -> list[Any]:
-    if not hasattr(executor, "submit"):
-        raise TypeError(
-            f"executor must be a concurrent.futures.Executor or a Dask Client, not {executor!r}."
-        )
-    if isinstance(executor, ThreadPoolExecutor):
-        return [executor.submit(work, *job) for job in jobs]
-    packed = cloudpickle.dumps(work)
-    return [executor.submit(_run_packed, packed, *job) for job in jobs]
-
-
-def _run_packed(packed: bytes, task: Any, rng: np.random.Generator) -> Any:
-    with _thread_pools().limit(limits=1):
-        return cloudpickle.loads(packed)(task, rng)
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
+def _seeded(work: Callable[..., Any], seed: int, key: tuple[int, ...], job: tuple[int, Any]) -> Any:
+    return work(job[1], stream(seed, *key, job[0]))
 
 
 @contextmanager

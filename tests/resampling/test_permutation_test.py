@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import modelcheck as mc
-from modelcheck.stats.blocks import local_cores
+from modelcheck.stats.executors import local_cores
 from tests.bounds import CHANCE, assert_false_alarms, assert_power
 from tests.studies.resampling import TESTS, pvalues
 

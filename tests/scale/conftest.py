@@ -1,0 +1,23 @@
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import pytest
+from distributed import Client, LocalCluster
+
+
+@pytest.fixture(scope="package")
+def client():
+    """Two worker processes on loopback, with no dashboard."""
+    options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": None}
+    options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(scope="package")
+def processes():
+    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as executor:
+        yield executor
