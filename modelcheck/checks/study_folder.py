@@ -14,7 +14,7 @@ _DRAFT = ".draft-"
 
 @dataclass(frozen=True)
 class Record:
-    """What became of one data set: the ``"observed"`` one, or the ``"model"``'s or ``"generator"``'s.
+    """What became of one data set, whose ``data`` are observed, the model's or the generator's.
 
     ``failures`` holds a stage (``"simulation"``, ``"fit"`` or a check's name) and a reason.
     """

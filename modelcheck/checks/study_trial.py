@@ -52,7 +52,7 @@ class Trial:
                 failures[name] = _brief(error)
             else:
                 pvalues[name] = _pvalue(name, found)
-        stats = tree.children.get("sample_stats", {})
+        stats: Any = tree.children.get("sample_stats", {})
         divergences = int(stats["diverging"].values.sum()) if "diverging" in stats else 0
         return Record(*task, pvalues, failures, divergences)
 

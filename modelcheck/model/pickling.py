@@ -17,7 +17,7 @@ copyreg.pickle(type(lazy_scipy_module("stats")), lambda proxy: (import_module, (
 
 
 def make_portable() -> None:
-    """Let each CustomDist take its functions along: PyMC keeps them in this process's registries."""
+    """Let each CustomDist take its functions along: PyMC keeps them outside the graph."""
     for base in (CustomDistRV, CustomSymbolicDistRV):
         for custom in base.__subclasses__():
             if "_rules" not in vars(custom):

@@ -115,7 +115,8 @@ class Twin:
         values = observed_values(graph)
         self.observed: Data = {node.name: values[node.value].copy() for node in graph.observed}
         self.slots: dict[str, Variable] = {}
-        self._held, self._mirrors = design.held, {}
+        self._held = design.held
+        self._mirrors: dict[str, Variable] = {}
         laws = [*(node.dist for node in graph.nodes.values()), *graph.potentials.values()]
         read = set(value_ancestors(laws))
         for node in graph.observed:
@@ -123,7 +124,7 @@ class Twin:
             sources = set(value_ancestors([node.data])) - read
             # Left in, the real response would be taken for a covariate of the simulated one.
             model.data_vars = [v for v in model.data_vars if v not in sources]
-            bare = node.data
+            bare: Any = node.data
             while bare.owner and operation_name(bare.owner) in ("Cast", "SpecifyShape"):
                 bare = bare.owner.inputs[0]
             if bare in sources and hasattr(bare, "set_value"):
@@ -204,7 +205,7 @@ class Twin:
                 values = aligned(values, outcome.dims, outcome.coords, what)
             if np.shape(values) != outcome.shape:
                 raise ValueError(
-                    f"{what} has shape {np.shape(values)}. Give it the data's shape {outcome.shape}."
+                    f"{what} has shape {np.shape(values)}. Give it the shape {outcome.shape}."
                 )
             if outcome.n_missing:
                 values = np.ravel(values)[outcome.present if law.fill else outcome.positions]

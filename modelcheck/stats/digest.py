@@ -1,12 +1,13 @@
 """A hash of data and functions that is the same in every process, as that of a pickle is not."""
 
 import dis
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import is_dataclass
 from functools import partial
 from hashlib import sha256
 from numbers import Number
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ def _parts(value: Any, within: tuple[int, ...]) -> Iterator[str | bytes]:
         yield repr(value)
     elif isinstance(value, type | ModuleType | np.ufunc):
         yield value.__name__
-    elif hasattr(value, "__array__"):
+    elif isinstance(value, np.ndarray | np.generic) or hasattr(type(value), "to_numpy"):
         array = np.asarray(value)
         yield f"{array.dtype}{array.shape}"
         yield repr(array.tolist()) if array.dtype == object else array.tobytes()
@@ -55,17 +56,18 @@ def _contents(value: Any) -> list[Any]:
             read = {name: value.__globals__.get(name) for name in _globals_of(value.__code__)}
             return [value.__code__, value.__defaults__, value.__kwdefaults__, cells, read]
     if hasattr(value, "__qualname__"):
-        return [value.__qualname__]
-    call = vars(type(value)).get("__call__")
-    if is_dataclass(value) or (isinstance(call, FunctionType) and not _is_installed(call)):
-        return [call, getattr(value, "__dict__", None)]
-    # A frozen SciPy distribution is told from another by its arguments.
-    return [getattr(value, name, None) for name in ("args", "kwds")]
+        return [getattr(value, "__module__", None), value.__qualname__]
+    if is_dataclass(value) or isinstance(value, SimpleNamespace) or not _is_installed(type(value)):
+        methods = [x for x in vars(type(value)).values() if isinstance(x, FunctionType)]
+        return [methods if callable(value) else None, getattr(value, "__dict__", None)]
+    # A frozen SciPy distribution is told from another by its family and its arguments.
+    return [getattr(value, name, None) for name in ("dist", "args", "kwds")]
 
 
-def _is_installed(function: FunctionType) -> bool:
-    ours = (function.__module__ or "").partition(".")[0] == "modelcheck"
-    return ours or "site-packages" in function.__code__.co_filename
+def _is_installed(defined: Any) -> bool:
+    module = defined.__module__ or ""
+    path = getattr(sys.modules.get(module), "__file__", None) or ""
+    return "-packages" in path or module.split(".")[0] in {"modelcheck", *sys.stdlib_module_names}
 
 
 def _globals_of(code: CodeType) -> Iterator[str]:

@@ -175,7 +175,7 @@ def test_a_discrete_parameter_is_fitted_by_pymc():
 
 
 def test_a_check_of_the_original_model_is_not_taken_for_one_of_the_simulated_set():
-    with pytest.raises(ValueError, match="(?s)no p-value for any.*data have changed"):
+    with pytest.raises(ValueError, match=r"(?s)no p-value for any.*data have changed"):
         mc.calibration_study(MODEL, n_datasets=2, checks=lambda fit: mc.check(fit, model=MODEL))
 
 
@@ -230,10 +230,10 @@ def test_a_study_survives_a_killed_worker(client, tmp_path):
     here = os.getpid()
 
     def deadly(idata):
-        if os.getpid() != here and len(list(tmp_path.glob("*/model-*"))) > 2:
-            if not (tmp_path / "killed").exists():
-                (tmp_path / "killed").touch()
-                os.kill(os.getpid(), signal.SIGKILL)
+        midway = os.getpid() != here and len(list(tmp_path.glob("*/model-*"))) > 2
+        if midway and not (tmp_path / "killed").exists():
+            (tmp_path / "killed").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
         return spread(idata)
 
     call = partial(mc.calibration_study, fixed(), n_datasets=40, checks=deadly, random_seed=1)
