@@ -59,7 +59,7 @@ class DistributionProbe:
         smoother /= n * _VIEW_BANDWIDTH * np.sqrt(2 * np.pi)
         view = View(smoother, "normal score", "density, data minus model", z[::2])
         extreme = float(np.abs(observed.scores.surprise).max())
-        largest = (Contrast(_ONE, 0.4, "up"),)
+        largest = (Contrast(_ONE, 0.15 if self.binary else 0.4, "up"),)
         found = [
             Diagnosis("location", "histogram", both_ways(z, 1.0), view, _mean(z / n), "", 0.3),
             Diagnosis("outliers", "extreme", largest, None, lambda *_: extreme),
