@@ -15,8 +15,10 @@ from modelcheck.results.check import CheckResult
 from modelcheck.results.pvalue import weakest
 from modelcheck.stats.blocks import RandomSeed, resolve_seed, stream
 from modelcheck.stats.combine import sidak
+from modelcheck.stats.executors import on_one_blas_thread
 
 
+@on_one_blas_thread
 def check(
     idata: Any,
     *,

@@ -21,6 +21,7 @@ from modelcheck.references.judges import FixedJudge
 from modelcheck.results.kernel_check import KernelCheckResult
 from modelcheck.stats.arguments import Array
 from modelcheck.stats.blocks import RandomSeed, block_sizes, resolve_seed, stream
+from modelcheck.stats.executors import on_one_blas_thread
 from modelcheck.stats.grid_terms import Terms
 from modelcheck.stats.kernel_design import KSD, Design
 from modelcheck.stats.stein_frame import SteinFrame, support_of
@@ -28,6 +29,7 @@ from modelcheck.stats.stein_frame import SteinFrame, support_of
 _AXIS = "standardised value"
 
 
+@on_one_blas_thread
 def ksd_check(
     idata: Any,
     *,

@@ -10,6 +10,7 @@ from modelcheck.references.base import Request
 from modelcheck.references.engine import prepare, replicates_for, subjects_for
 from modelcheck.results.kernel_check import KernelCheckResult
 from modelcheck.stats.blocks import RandomSeed, resolve_seed
+from modelcheck.stats.executors import on_one_blas_thread
 from modelcheck.stats.grid_terms import score_terms
 from modelcheck.stats.kernel_design import MMD
 
@@ -18,6 +19,7 @@ _DISCREPANCY = Discrepancy(
 )
 
 
+@on_one_blas_thread
 def mmd_check(
     idata: Any,
     *,

@@ -22,12 +22,14 @@ from modelcheck.references.engine import (
 from modelcheck.results.pvalue import ModelPValueResult
 from modelcheck.stats.arguments import Array, one_of
 from modelcheck.stats.blocks import RandomSeed, resolve_seed
+from modelcheck.stats.executors import on_one_blas_thread
 from modelcheck.stats.statistics import named_statistic
 from modelcheck.stats.tail import ALTERNATIVES, Tail
 
 _CONFLICT_LEVEL = 0.005
 
 
+@on_one_blas_thread
 def pvalue(
     idata: Any,
     statistic: str | float | Callable[..., float],

@@ -152,7 +152,11 @@ class Sample:
 def collect(reference: Reference, measure: Measure, request: Request) -> list[Sample]:
     """Measure the observed set and its replicates at each anchor, block by block."""
     outcome = request.subject.outcome
-    cells = max(reference.cells_per_set // 32, int(np.prod(outcome.shape)), 1)
+    sizes = [
+        x[0].size for x in (reference.anchors[0].values, *reference.anchors[0].params.values())
+    ]
+    # A covariance matrix makes few temporaries, so it may take more of a block.
+    cells = max(reference.cells_per_set // 32, *sizes, 1)
     tasks = [
         (a, range(start, stop))
         for a, anchor in enumerate(reference.anchors)

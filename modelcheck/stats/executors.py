@@ -12,7 +12,7 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache, partial, wraps
 from itertools import count
 from queue import SimpleQueue
 from socket import gethostname
@@ -90,6 +90,17 @@ def local_cores() -> int:
     if _in_worker.get():
         return 1
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def on_one_blas_thread[**P, R](function: Callable[P, R]) -> Callable[P, R]:
+    """Decorate work made of small matrix products, which BLAS threads only slow down."""
+
+    @wraps(function)
+    def limited(*args: P.args, **options: P.kwargs) -> R:
+        with one_blas_thread():
+            return function(*args, **options)
+
+    return limited
 
 
 def one_blas_thread() -> AbstractContextManager[Any]:
