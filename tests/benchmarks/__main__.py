@@ -57,17 +57,20 @@ def measure(job, name, n, options):
     flags = f"{os.environ.get('PYTENSOR_FLAGS', '')},base_compiledir={cache}".lstrip(",")
     environment = os.environ | {"PYTENSOR_FLAGS": flags, "NUMBA_CACHE_DIR": str(cache)}
 
-    def run(later):
+    def run(later, **extra):
         return json.loads(
-            last_line("-m", "tests.benchmarks.jobs", job, name, n, later, env=environment)
+            last_line("-m", "tests.benchmarks.jobs", job, name, n, later, env=environment | extra)
         )
 
     row, filled = {}, cache / "filled"
     if job != "floor" and ("cold" in options.caches or not filled.exists()):
         shutil.rmtree(cache, ignore_errors=True)
         cache.mkdir(parents=True)
-        figures = run(0)
-        row["cold"] = figures["first"]
+        if "cold" in options.caches:
+            figures = run(0)
+            row["cold"] = figures["first"]
+        else:
+            run(0, BENCH_DRAWS="50")  # The same graphs fill the cache in a fraction of the time.
         filled.touch()
     if job == "floor" or "warm" in options.caches:
         figures = run(options.later)

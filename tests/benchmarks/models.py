@@ -7,6 +7,7 @@ effects are first integrated out, and then drawn from their exact conditional di
 ``python -m tests.benchmarks.models NAME N`` saves a fit under build/bench, unless it is there.
 """
 
+import os
 import sys
 import zlib
 from functools import partial
@@ -174,7 +175,8 @@ def load(name, n):
     """Return the saved fit, in memory, and its model."""
     import xarray as xr
 
-    return xr.load_datatree(fit_path(name, n), engine="h5netcdf"), build(name, n)
+    tree = xr.load_datatree(fit_path(name, n), engine="h5netcdf")
+    return tree.isel(draw=slice(int(os.environ.get("BENCH_DRAWS", DRAWS)))), build(name, n)
 
 
 if __name__ == "__main__":
