@@ -1,6 +1,7 @@
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
+import dask
 import pytest
 from distributed import Client, LocalCluster
 
@@ -11,6 +12,8 @@ def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": None}
     options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (
+        # On a busy machine a killed worker is slow to return, and by default is then given up.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "10 minutes"}),
         LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):

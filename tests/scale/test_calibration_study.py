@@ -239,7 +239,7 @@ def test_a_study_survives_a_killed_worker(client, tmp_path):
     call = partial(mc.calibration_study, fixed(), n_datasets=40, checks=deadly, random_seed=1)
     assert call(executor=client, folder=tmp_path / "study") == call()
     assert (tmp_path / "killed").exists()
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=300)
 
 
 @pytest.mark.parametrize(

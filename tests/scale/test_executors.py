@@ -143,7 +143,7 @@ def test_a_killed_worker_does_not_change_the_answer(client, tmp_path):
     call = partial(mc.bootstrap, data, deadly_mean, n_resamples=3000, batch=100, random_seed=1)
     assert call(executor=client) == call()
     assert (tmp_path / "killed").exists()
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=300)
 
 
 @pytest.mark.parametrize("kind", ["serial", "local", "processes", "client"])
