@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from arviz_base.labels import BaseLabeller
 from arviz_plots import PlotCollection
+from matplotlib.ticker import MaxNLocator
 
 from modelcheck.plots import panel as p
 from modelcheck.plots.drawing import draw
@@ -89,7 +90,11 @@ def _estimates(
         )
     if x.isna().any():
         title += "\n(not defined for every model)"
-    return p.Panel(title, marks, p.limits(x - reach, x + reach, 0), xlabel=axis, **rows)
+    xlim = p.limits(x - reach, x + reach, 0)
+    # Discrepancies have many leading zeros, so the usual number of labels would run together.
+    places = [at for at in MaxNLocator(4).tick_values(*xlim) if xlim[0] <= at <= xlim[1]]
+    ticks = places, [f"{at:g}" for at in places]
+    return p.Panel(title, marks, xlim, xlabel=axis, xticks=ticks, **rows)
 
 
 def _pvalues(table: pd.DataFrame, alpha: float, rows: dict[str, Any]) -> p.Panel:

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from functools import cache
 from itertools import combinations
 
@@ -250,3 +251,10 @@ def test_any_text_fits_its_room(text, room):
     assert all(width(line) <= 1.8 * room for line in wrapped(text, room).split("\n"))
     assert width(shortened(text, room)) <= room
     shortened(text, room).encode()
+
+
+def test_tiny_discrepancies_get_few_tick_labels():
+    result = ex.hostile_comparison()
+    tiny = result.table.assign(ksd=np.linspace(1e-4, 8e-4, len(result.table)), ksd_se=2.3e-4)
+    collection = mc.plot_compare(replace(result, table=tiny), backend="matplotlib")
+    assert 2 <= len(collection.viz["plot"].values[-1].get_xticks()) <= 5
