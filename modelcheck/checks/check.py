@@ -1,7 +1,6 @@
 """The main job: does the model fit, and where does it not?"""
 
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 from modelcheck.checks.diagnoses.examination import Examination, examine
@@ -13,6 +12,7 @@ from modelcheck.references.base import Request
 from modelcheck.references.engine import replicates_for, subjects_for
 from modelcheck.results.check import CheckResult
 from modelcheck.results.pvalue import weakest
+from modelcheck.stats.arguments import level
 from modelcheck.stats.blocks import RandomSeed, resolve_seed, stream
 from modelcheck.stats.combine import sidak
 from modelcheck.stats.executors import on_one_blas_thread
@@ -96,10 +96,7 @@ def check(
     >>> result.verdict
     'The model does not fit y.'
     """
-    if not isinstance(alpha, Real) or not 0 < float(alpha) < 1:
-        raise ValueError(
-            f"alpha={alpha!r} is not a level. Use a number between 0 and 1, such as 0.05."
-        )
+    alpha = level("alpha", alpha)
     require_extendable(idata, extend_inferencedata)
     seed = resolve_seed(random_seed)
     subjects = subjects_for(
@@ -134,7 +131,7 @@ def check(
         mcse=min(0.5, ranked[0][1].mcse / share) if ranked else 0.0,
         kind=parts[0].kind,
         calibration=weakest(*(part.calibration for part in parts)),
-        alpha=float(alpha),
+        alpha=alpha,
         variables=tuple(subject.outcome.name for subject in subjects),
         n_observations=sum(subject.outcome.size for subject in subjects),
         n_replicates=min(part.n_replicates for part in parts),
