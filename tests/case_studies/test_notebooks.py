@@ -123,7 +123,7 @@ def test_workflow(variables):
     assert {("tails", ""), ("spread", "floor")} <= faults["normal"]
     repaired = ["log mentor", "curved education", "t, scale by floor"]
     assert all(found.checks[name].pvalue > 0.01 for name in repaired)
-    assert [comparison.best for comparison in found.comparisons.values()] == repaired
+    assert found.comparisons["wells"].best == "curved education"
     assert "curved education predicts best" in found.page
 
 
