@@ -54,9 +54,10 @@ def split_columns(
             missing = [dim for dim in outcome.dims if dim not in array.dims]
             array = array.expand_dims(missing).transpose(*outcome.dims, *extra)
     array = np.asarray(array)
+    square = array.ndim == 2 and array.shape[0] == array.shape[1]  # A covariance, most likely.
     if (values := _fitted_to(array, outcome)) is not None:
         yield name, values
-    elif array.ndim > 1:
+    elif array.ndim > 1 and not square:
         for columns in (np.moveaxis(array, -1, 0), array):
             found = [_fitted_to(column, outcome) for column in columns[:1]]
             if found and found[0] is not None:

@@ -59,6 +59,21 @@ def test_time_is_a_covariate_of_a_steadily_growing_series(rng):
     assert result.calibration == "calibrated"
 
 
+def test_a_fault_that_all_groups_share_is_not_blamed_on_them(rng):
+    with pm.Model() as model:
+        pm.Normal("y", 0, 1, observed=rng.normal(0.5, 1.5, 400))
+    result = quick(None, model, rng, by={"sex": np.arange(400) % 2 == 0})
+    assert {"location", "dispersion"} <= {finding.diagnosis for finding in result.flagged}
+    assert "sex" not in {finding.by for finding in result.flagged}
+
+
+def test_a_known_covariance_is_no_covariate(rng):
+    root = np.tril(rng.normal(size=(30, 30))) / 9 + np.eye(30)
+    with pm.Model() as model:
+        pm.MvNormal("y", np.zeros(30), chol=root, observed=root @ rng.normal(size=30))
+    assert set(quick(None, model, rng).summary().by) == {""}
+
+
 def test_rows_sorted_by_the_response_raise_no_alarm():
     def test(idata, model, rng):
         return quick(idata, model, rng).pvalue

@@ -65,8 +65,11 @@ class TrendProbe:
                 - values.mean(axis=1, keepdims=True) ** 2
             )
             sums = (self._summer @ values.T).T if self._bins else values
-            for i in range(len(self._bins)):
-                features[f"{moment} {i}"] = sums[:, self._ends[i] : self._ends[i + 1]]
+            # A shift that all groups share says nothing about their covariate.
+            overall = values.mean(axis=1, keepdims=True)
+            for i, bins in enumerate(self._bins):
+                span = slice(self._ends[i], self._ends[i + 1])
+                features[f"{moment} {i}"] = sums[:, span] - overall * bins.counts
             if own is not None:
                 features[f"{moment} fitted"] = sums_by_bin(own, len(_FITTED_EDGES) + 1, values)
         return features
