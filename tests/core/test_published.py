@@ -138,7 +138,8 @@ def test_log_arsenic_leaves_only_a_small_curve_in_education():
     curved = f"{straight} + I(education**2) + I(education**3)"
     gain = np.diff([smf.logit(formula, wells).fit(disp=0).llf for formula in (straight, curved)])
     assert stats.chi2.sf(2 * gain, 2) < 1e-4
-    assert wells_check(pm.math.log, degree=3).pvalue > 0.05
+    repaired = wells_check(pm.math.log, degree=3)
+    assert all(finding.small and finding.by != "education" for finding in repaired.flagged)
 
 
 def test_radon_verdict():

@@ -155,7 +155,8 @@ def _rank(
         pvalues = alone.pvalue, sidak(adjusted.pvalue, share)
         finding = finding_of(run, diagnosis, view, features[diagnosis.feature], *pvalues)
         ranked.append((adjusted.pvalue, -score[:, 0].mean(), adjusted.mcse / share, finding))
-    ranked.sort(key=lambda entry: entry[:2])
+    # Many findings tie at the smallest p-value when the misfit is gross.
+    ranked.sort(key=lambda entry: (entry[0], entry[3].small, entry[1]))
     spread = np.average(np.minimum(spreads, _MOST_DISAGREEMENT), weights=weights)
     return [entry[3] for entry in ranked], ranked[0][2], float(spread)
 
