@@ -5,4 +5,4 @@ myst_heading_anchors = 3
 html_theme = "furo"
 default_role = "code"
 autodoc_typehints = "none"
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]

@@ -67,12 +67,12 @@ def run_blocks[T, R](
     results: dict[int, R] = {}
     with ExitStack() as stack:
         advance = stack.enter_context(_progress(progressbar, description, len(jobs)))
+        # BLAS rounds differently on several threads, so every block gets one, wherever it runs.
+        stack.enter_context(one_blas_thread())
         if executor is None and threads and min(len(jobs), local_cores()) > 1:
             executor = stack.enter_context(ThreadPoolExecutor(local_cores()))
         outcomes: Iterable[tuple[int, R]] = enumerate(map(block, jobs))
         if executor is not None:
-            # Threads share one BLAS, so its limit must outlast every one of their blocks.
-            stack.enter_context(one_blas_thread())
             outcomes = stack.enter_context(closing(as_finished(executor, block, jobs)))
         for i, outcome in outcomes:
             results[i] = outcome
