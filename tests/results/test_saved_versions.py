@@ -1,0 +1,73 @@
+"""Results saved by released versions open whole, and print, plot and report.
+
+Each folder of ``saved`` holds a small result of every type, written by the release that had that
+format version. The files are never rewritten.
+"""
+
+import json
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+import xarray as xr
+
+import modelcheck as mc
+
+FILES = sorted((Path(__file__).parent / "saved").glob("v*/*.nc"))
+PLOTS = {
+    "CheckResult": ["plot_check"],
+    "Comparison": ["plot_compare"],
+    "KernelResult": ["plot_witness", "plot_pvalue"],
+    "KernelCheckResult": ["plot_witness", "plot_pvalue"],
+    "ModelPValueResult": ["plot_pvalue"],
+    "PValueResult": ["plot_pvalue"],
+    "BootstrapResult": ["plot_pvalue"],
+    "ClassPriorsResult": [],
+    "CalibrationStudy": [],
+}
+each_file = pytest.mark.parametrize("path", FILES, ids=lambda p: f"{p.parent.name}/{p.stem}")
+
+
+def stored_tree(path):
+    tree = xr.load_datatree(path)
+    return tree["model_check"] if "posterior" in tree.children else tree
+
+
+def test_every_type_of_result_is_kept():
+    assert {stored_tree(path).attrs["result_type"] for path in FILES} == set(PLOTS)
+
+
+@each_file
+def test_every_saved_value_is_read_back(path):
+    old, new = stored_tree(path), mc.from_datatree(xr.load_datatree(path)).to_datatree()
+    for place, node in old.subtree_with_keys:
+        again = new[place] if place != "." else new
+        for name, values in node.variables.items():
+            np.testing.assert_array_equal(again[name], values, err_msg=f"{place}/{name}")
+        fields = json.loads(again.attrs.get("fields", "{}"))
+        for name, value in json.loads(node.attrs.get("fields", "{}")).items():
+            assert fields[name] == value, f"{place}/{name}"
+
+
+@each_file
+def test_an_old_result_is_saved_anew_unchanged(path, tmp_path):
+    result = mc.from_datatree(xr.load_datatree(path))
+    result.to_datatree().to_netcdf(tmp_path / "again.nc")
+    assert mc.from_datatree(xr.load_datatree(tmp_path / "again.nc")) == result
+
+
+@each_file
+def test_an_old_result_prints_plots_and_reports(path, tmp_path):
+    result = mc.from_datatree(xr.load_datatree(path))
+    kind = type(result).__name__
+    assert len(str(result).splitlines()) > 1
+    assert result._repr_html_().startswith("<")
+    for plot in PLOTS[kind]:
+        getattr(mc, plot)(result, backend="matplotlib")
+        assert any(axes.has_data() for axes in plt.gcf().axes)
+        plt.close("all")
+    if kind in ("CheckResult", "Comparison"):
+        page = mc.report(result, tmp_path / "report.html").read_text()
+        assert result.verdict in page
+        assert "<img" in page
