@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from modelcheck.stats.arguments import Array
+from modelcheck.runtime.arguments import Array
 
 _NEWCOMB = """
 28 -44 29 30 24 28 37 32 36 27 26 28 29 26 27 22 23 20 25 25 36 23 31 32 24 27 33 16 24 29 36 21 28

@@ -1,1 +1,1 @@
-"""The functions that users call."""
+"""The public functions on fitted models."""

@@ -6,11 +6,11 @@ import numpy as np
 
 from modelcheck.references.base import Measure, replicates
 from modelcheck.references.engine import Run, disagreement
-from modelcheck.stats.arguments import Array
-from modelcheck.stats.blocks import stream
-from modelcheck.stats.normalising import Normalising
-from modelcheck.stats.projection import residuals, whitener
-from modelcheck.stats.tail import Tail
+from modelcheck.runtime.arguments import Array
+from modelcheck.runtime.blocks import stream
+from modelcheck.stats.ranking.normalising import Normalising
+from modelcheck.stats.ranking.projection import residuals, whitener
+from modelcheck.stats.ranking.tail import Tail
 
 # A statistic is fitted by construction if the fit leaves less than this share of its variance.
 _ABSORBED = 0.02

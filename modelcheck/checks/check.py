@@ -3,19 +3,19 @@
 from dataclasses import replace
 from typing import Any
 
-from modelcheck.checks.diagnoses.examination import Examination, examine
-from modelcheck.checks.diagnoses.unsamplable import examine_unsamplable
-from modelcheck.checks.stein_multipliers import is_unsamplable
 from modelcheck.checks.storing import require_extendable, stored_in
-from modelcheck.model.covariates import share_out
+from modelcheck.diagnoses.examination import Examination, examine
+from modelcheck.diagnoses.unsamplable import examine_unsamplable
+from modelcheck.model.design.covariates import share_out
 from modelcheck.references.base import Request
 from modelcheck.references.engine import replicates_for, subjects_for
+from modelcheck.references.kinds.multipliers import is_unsamplable
 from modelcheck.results.check import CheckResult
 from modelcheck.results.pvalue import weakest
-from modelcheck.stats.arguments import level
-from modelcheck.stats.blocks import RandomSeed, resolve_seed, stream
-from modelcheck.stats.combine import sidak
-from modelcheck.stats.executors import on_one_blas_thread
+from modelcheck.runtime.arguments import level
+from modelcheck.runtime.blocks import RandomSeed, resolve_seed, stream
+from modelcheck.runtime.executors import on_one_blas_thread
+from modelcheck.stats.ranking.combine import sidak
 
 
 @on_one_blas_thread

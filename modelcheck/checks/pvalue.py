@@ -9,8 +9,8 @@ import numpy as np
 import xarray as xr
 
 from modelcheck.checks.adjustment import adjusted_for_fit, is_absorbed
-from modelcheck.checks.conflict import prior_conflict
 from modelcheck.checks.storing import require_extendable, stored_in
+from modelcheck.diagnoses.conflict import prior_conflict
 from modelcheck.model.subject import only
 from modelcheck.references.base import Request, Sets
 from modelcheck.references.engine import (
@@ -20,11 +20,11 @@ from modelcheck.references.engine import (
     subjects_for,
 )
 from modelcheck.results.pvalue import ModelPValueResult
-from modelcheck.stats.arguments import Array, one_of
-from modelcheck.stats.blocks import RandomSeed, resolve_seed
-from modelcheck.stats.executors import on_one_blas_thread
+from modelcheck.runtime.arguments import Array, one_of
+from modelcheck.runtime.blocks import RandomSeed, resolve_seed
+from modelcheck.runtime.executors import on_one_blas_thread
+from modelcheck.stats.ranking.tail import ALTERNATIVES, Tail
 from modelcheck.stats.statistics import named_statistic
-from modelcheck.stats.tail import ALTERNATIVES, Tail
 
 _CONFLICT_LEVEL = 0.005
 

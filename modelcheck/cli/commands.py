@@ -11,7 +11,7 @@ from typing import Any
 
 import modelcheck as mc
 from modelcheck.cli.loading import load_model
-from modelcheck.model.source import open_fit
+from modelcheck.model.inputs.source import open_fit
 from modelcheck.reporting.files import require_writable
 from modelcheck.reporting.records import as_record
 from modelcheck.results.check import CheckResult

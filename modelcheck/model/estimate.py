@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from modelcheck.model.graph import Params
-from modelcheck.model.hierarchy import hierarchy_of
+from modelcheck.model.graph.hierarchy import hierarchy_of
+from modelcheck.model.graph.nodes import Params
+from modelcheck.model.graph.objective import Objective
+from modelcheck.model.inputs.posterior import Posterior
 from modelcheck.model.likelihood import Likelihood, logp_graph
-from modelcheck.model.objective import Objective
-from modelcheck.model.posterior import Posterior
 
 
 def point_estimate(

@@ -19,12 +19,23 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.rewriting.basic import topo_constant_folding
 
-from modelcheck.model import families
-from modelcheck.model.graph import ModelGraph, Node, Params, copied, function_of, value_ancestors
+from modelcheck.model.forms import families
+from modelcheck.model.graph.nodes import (
+    ModelGraph,
+    Node,
+    Params,
+    copied,
+    function_of,
+    value_ancestors,
+)
 from modelcheck.model.outcome import Outcome
-from modelcheck.stats.arguments import Array
-from modelcheck.stats.distributions import negative_binomial_scores, poisson_scores, student_scores
-from modelcheck.stats.scores import Scores
+from modelcheck.runtime.arguments import Array
+from modelcheck.stats.scores.distributions import (
+    negative_binomial_scores,
+    poisson_scores,
+    student_scores,
+)
+from modelcheck.stats.scores.normal import Scores
 
 type Function = Callable[..., list[Array]]
 # A function that makes scores, and the graphs of its arguments.

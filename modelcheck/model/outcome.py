@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from modelcheck.stats.arguments import Array
+from modelcheck.runtime.arguments import Array
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ from pymc.distributions.timeseries import RandomWalkRV
 from pymc.exceptions import UndefinedMomentException
 from pytensor.gradient import NullTypeGradError, grad
 
-from modelcheck.model import families
-from modelcheck.model.graph import ModelGraph, Node, Params, function_of
+from modelcheck.model.forms import families
+from modelcheck.model.graph.nodes import ModelGraph, Node, Params, function_of
 from modelcheck.model.likelihood import Likelihood, logp_graph
 from modelcheck.model.target import point_mass_family
-from modelcheck.stats.arguments import Array
+from modelcheck.runtime.arguments import Array
 
 _MOST_COLUMNS = 32
 _CELLS_AT_ONCE = 2**19

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from modelcheck.model.inputs.source import Source, read_source
 from modelcheck.model.outcome import Outcome
-from modelcheck.model.source import Source, read_source
-from modelcheck.stats.arguments import Array, one_of
+from modelcheck.runtime.arguments import Array, one_of
 
 if TYPE_CHECKING:
+    from modelcheck.model.inputs.posterior import Posterior
+    from modelcheck.model.inputs.stored import Stored
     from modelcheck.model.likelihood import Likelihood
-    from modelcheck.model.posterior import Posterior
-    from modelcheck.model.stored import Stored
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +81,7 @@ class Subject:
 
     def columns(self) -> list[Column]:
         """List the covariates that the model or the stored data offer."""
-        from modelcheck.model.columns import columns_of
+        from modelcheck.model.design.columns import columns_of
 
         return columns_of(self)
 
@@ -101,10 +101,10 @@ def read_subjects(
     source = read_source(idata, model)
     # These imports are local so that stored replicates are checked without loading PyMC.
     if source.model is None:
-        from modelcheck.model.stored import stored_subjects
+        from modelcheck.model.inputs.stored import stored_subjects
 
         return stored_subjects(source, var_names)
-    from modelcheck.model.fitted import fitted_subjects
+    from modelcheck.model.inputs.fitted import fitted_subjects
 
     return fitted_subjects(source, var_names, seed, need_fit, holdout, potentials == "prior")
 

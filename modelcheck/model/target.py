@@ -14,14 +14,14 @@ from pymc.distributions.mixture import _HurdleRV
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.logprob.transforms import CircularTransform
 
-from modelcheck.model.graph import ModelGraph, Node, Params, graph_of, operations
+from modelcheck.model.graph.nodes import ModelGraph, Node, Params, graph_of, operations
+from modelcheck.model.graph.objective import Objective
+from modelcheck.model.inputs.observed import observed_values
+from modelcheck.model.inputs.posterior import read_posterior, shape_of
+from modelcheck.model.inputs.source import read_source
 from modelcheck.model.likelihood import logp_graph
-from modelcheck.model.objective import Objective
-from modelcheck.model.observed import observed_values
-from modelcheck.model.posterior import read_posterior, shape_of
-from modelcheck.model.source import read_source
-from modelcheck.stats.arguments import Array, finite_floats
-from modelcheck.stats.stein_target import Target, whole_space
+from modelcheck.runtime.arguments import Array, finite_floats
+from modelcheck.stats.stein.target import Target, whole_space
 
 ATOMS = {CensoredRV: "Censored", _HurdleRV: "a hurdle distribution", DiracDeltaRV: "DiracDelta"}
 VALUES_AT_ONCE = 2**20

@@ -13,7 +13,7 @@ from modelcheck.plots.drawing import draw
 from modelcheck.plots.text import shortened
 from modelcheck.results.check import CheckResult
 from modelcheck.results.finding import Finding, Profile
-from modelcheck.stats.arguments import count
+from modelcheck.runtime.arguments import count
 
 VISUALS = ("band", "reference_line", "curve", "points", "outside")
 _BAND, _DATA, _OUTSIDE = "95% band if the model holds", "data minus model", "outside the band"

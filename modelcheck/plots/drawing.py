@@ -14,7 +14,7 @@ from arviz_plots import PlotCollection
 
 from modelcheck.plots.panel import Mark, Panel
 from modelcheck.plots.text import shortened, width, wrapped
-from modelcheck.stats.arguments import count, one_of
+from modelcheck.runtime.arguments import count, one_of
 
 BACKENDS = ("matplotlib", "plotly", "bokeh", "none")
 TEXT_VISUALS = ("title", "xlabel", "ylabel", "ticklabels", "legend", "figure_title")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from modelcheck.stats.arguments import Array
+from modelcheck.runtime.arguments import Array
 
 # ArviZ's aliases: C0 and C1 follow the style's cycle, and B1 to B3 contrast with its background.
 DATA, MODEL, STRONG, MUTED = "C0", "C1", "B1", "B3"

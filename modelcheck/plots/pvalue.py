@@ -14,7 +14,7 @@ from modelcheck.plots.text import printable
 from modelcheck.results.bootstrap import BootstrapResult
 from modelcheck.results.pvalue import PValueResult
 from modelcheck.results.text import describe_span
-from modelcheck.stats.arguments import Array
+from modelcheck.runtime.arguments import Array
 
 VISUALS = ("interval", "distribution", "reference_line", "points", "observed")
 MOST_PANELS = 24

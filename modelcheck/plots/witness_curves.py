@@ -7,7 +7,7 @@ import numpy as np
 
 from modelcheck.plots import panel as p
 from modelcheck.results.witness import Witness
-from modelcheck.stats.arguments import Array
+from modelcheck.runtime.arguments import Array
 
 MORE, FEWER = "more data than expected", "fewer data than expected"
 _MOST_BARS = 45

@@ -6,7 +6,7 @@ import numpy as np
 
 from modelcheck.plots import panel as p
 from modelcheck.results.witness import Witness
-from modelcheck.stats.arguments import Array
+from modelcheck.runtime.arguments import Array
 
 _MOST_GROUPS = 15
 _GALLERY = (3, 4)

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from modelcheck.model.graph import Node
-from modelcheck.model.hierarchy import Hierarchy
+from modelcheck.model.graph.hierarchy import Hierarchy
+from modelcheck.model.graph.nodes import Node
+from modelcheck.model.graph.prior import ImproperPriorError, Prior
+from modelcheck.model.inputs.posterior import Posterior
 from modelcheck.model.likelihood import Likelihood
-from modelcheck.model.posterior import Posterior
-from modelcheck.model.prior import ImproperPriorError, Prior
 from modelcheck.references.base import Anchor, Draw, Judge, Params, Request, rows_of
 from modelcheck.references.judges import RankJudge
-from modelcheck.stats.arguments import Array
-from modelcheck.stats.blocks import stream
+from modelcheck.runtime.arguments import Array
+from modelcheck.runtime.blocks import stream
 
 # Effects are redrawn only if the posterior keeps this share of their prior variance. Otherwise the
 # data pin them down, and a refit from far-flung new values would be slow for no gain.

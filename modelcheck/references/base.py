@@ -10,10 +10,10 @@ import numpy as np
 
 from modelcheck.model.outcome import Outcome
 from modelcheck.model.subject import Subject
-from modelcheck.stats.arguments import Array
-from modelcheck.stats.blocks import block_sizes, run_blocks
-from modelcheck.stats.projection import residuals, whitener, with_products
-from modelcheck.stats.scores import Scores
+from modelcheck.runtime.arguments import Array
+from modelcheck.runtime.blocks import block_sizes, run_blocks
+from modelcheck.stats.ranking.projection import residuals, whitener, with_products
+from modelcheck.stats.scores.normal import Scores
 
 if TYPE_CHECKING:
     from modelcheck.references.refitting import Refitter

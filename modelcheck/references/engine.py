@@ -12,9 +12,9 @@ import numpy as np
 from modelcheck.model.subject import Subject, read_subjects
 from modelcheck.references.base import Measure, Reference, Request, Sample, collect
 from modelcheck.results.pvalue import weakest
-from modelcheck.stats.arguments import Array, count, one_of
-from modelcheck.stats.projection import residuals, whitener
-from modelcheck.stats.tail import Tail, tail_probability
+from modelcheck.runtime.arguments import Array, count, one_of
+from modelcheck.stats.ranking.projection import residuals, whitener
+from modelcheck.stats.ranking.tail import Tail, tail_probability
 
 KINDS = ("calibrated", "posterior", "prior", "plugin", "frequentist", "holdout")
 MOST_REPLICATES = 1_000_000
@@ -133,8 +133,8 @@ def prepare(kind: str, request: Request) -> Reference:
     """Set up a kind's anchors. A check may draw pilot sets there to choose its measure."""
     # Each kind is imported when asked for, since stored replicates need no PyMC.
     if request.subject.likelihood is None:
-        return import_module("modelcheck.references.stored").stored(request, kind)
-    return getattr(import_module(f"modelcheck.references.{kind}"), kind)(request)
+        return import_module("modelcheck.references.kinds.stored").stored(request, kind)
+    return getattr(import_module(f"modelcheck.references.kinds.{kind}"), kind)(request)
 
 
 def measured(reference: Reference, request: Request, measure: Measure) -> Run:

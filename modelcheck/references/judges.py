@@ -6,9 +6,9 @@ import numpy as np
 
 from modelcheck.model.outcome import Outcome
 from modelcheck.references.base import BLOCK_CELLS, Draw, Judge, Params
-from modelcheck.stats.arguments import Array
-from modelcheck.stats.blocks import block_sizes
-from modelcheck.stats.scores import Scores, scores_by_rank
+from modelcheck.runtime.arguments import Array
+from modelcheck.runtime.blocks import block_sizes
+from modelcheck.stats.scores.normal import Scores, scores_by_rank
 
 
 def n_reference_draws(n: int, most: int = 500) -> int:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from modelcheck.model.hierarchy import Hierarchy
-from modelcheck.model.objective import Objective
+from modelcheck.model.graph.hierarchy import Hierarchy
+from modelcheck.model.graph.objective import Objective
 from modelcheck.references.anchors import likelihood_of
 from modelcheck.references.base import BLOCK_CELLS, Anchor, Params, Request, rows_of
-from modelcheck.stats.arguments import Array
-from modelcheck.stats.blocks import stream
+from modelcheck.runtime.arguments import Array
+from modelcheck.runtime.blocks import stream
 from modelcheck.stats.refit import Curvature, estimate_curvature, refit
 
 # A set is refitted until one more step would move its normal scores by about the root of this.

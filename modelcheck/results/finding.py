@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from modelcheck.results.base import Result
-from modelcheck.stats.arguments import Array
+from modelcheck.runtime.arguments import Array
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

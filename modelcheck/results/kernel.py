@@ -6,7 +6,7 @@ import pandas as pd
 
 from modelcheck.results.pvalue import PValueResult
 from modelcheck.results.witness import Witness
-from modelcheck.stats.arguments import Array
+from modelcheck.runtime.arguments import Array
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -8,8 +8,8 @@ import xarray as xr
 from scipy.special import betaincinv
 
 from modelcheck.results.base import Result
-from modelcheck.stats.arguments import Array, level
-from modelcheck.stats.tail import tail_probability
+from modelcheck.runtime.arguments import Array, level
+from modelcheck.stats.ranking.tail import tail_probability
 
 _FROM = {"prior": "the prior", "posterior": "the posterior", "params": "the given parameters"}
 _MOST_PRINTED = 3

@@ -9,13 +9,13 @@ import pandas as pd
 import xarray as xr
 
 from modelcheck.results.base import Result
-from modelcheck.stats.arguments import Array, finite_floats
-from modelcheck.stats.features import KernelRows, weighted_sums
-from modelcheck.stats.kernels import KERNELS, Kernel
-from modelcheck.stats.regions import NOWHERE, grid_regions
-from modelcheck.stats.scaling import Frame
-from modelcheck.stats.stein import SteinRows
-from modelcheck.stats.witness_grid import BAND_PROB, grid_points, nearest_cells
+from modelcheck.runtime.arguments import Array, finite_floats
+from modelcheck.stats.kernels.features import KernelRows, weighted_sums
+from modelcheck.stats.kernels.radial import KERNELS, Kernel
+from modelcheck.stats.kernels.regions import NOWHERE, grid_regions
+from modelcheck.stats.kernels.scaling import Frame
+from modelcheck.stats.kernels.witness_grid import BAND_PROB, grid_points, nearest_cells
+from modelcheck.stats.stein.operators import SteinRows
 
 GRID_DIMS = ("axis_0", "axis_1")
 N_EXTREMES = 12

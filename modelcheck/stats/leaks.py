@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from modelcheck.stats.arguments import Array
+from modelcheck.runtime.arguments import Array
 
 _ROWS = 2000
 _LONGEST_LAG = 52

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtri
 
-from modelcheck.stats.arguments import Array
+from modelcheck.runtime.arguments import Array
 
 
 def rhat(draws: Array) -> Array:

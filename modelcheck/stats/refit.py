@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from modelcheck.stats.arguments import Array
+from modelcheck.runtime.arguments import Array
 
 # Maps points, and the rows of the batch that they belong to, to log-densities and gradients.
 type LogDensity = Callable[[Array, Array], tuple[Array, Array]]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from modelcheck.stats.arguments import Array
+from modelcheck.runtime.arguments import Array
 
 type Statistic = Callable[[Array], Array]
 

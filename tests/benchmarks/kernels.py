@@ -20,7 +20,7 @@ import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
 import modelcheck as mc
-from tests.kernels.cases import normal_score
+from tests.arrays.kernel.cases import normal_score
 
 LEVEL = 0.05
 

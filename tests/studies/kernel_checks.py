@@ -9,7 +9,7 @@ import zlib
 import numpy as np
 from scipy import stats
 
-from tests.kernel_checks.cases import UNSAMPLABLE, pvalues
+from tests.checks.kernel.cases import UNSAMPLABLE, pvalues
 
 SAMPLED = ("normal", "poisson", "gamma", "bernoulli", "censored")
 KINDS = {"calibrated": 80, "prior": 30, "holdout": 30, "plugin": 20, "posterior": 20}

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import stats
 
 import modelcheck as mc
+from tests.arrays.kernel.cases import DISCRETE_NULLS, KSD_NULLS, MMD_NULLS
 from tests.bounds import CHANCE
-from tests.kernels.cases import DISCRETE_NULLS, KSD_NULLS, MMD_NULLS
 
 
 def _mmd(draw, options, rng):

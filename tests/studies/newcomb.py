@@ -7,7 +7,7 @@ import sys
 from functools import partial
 
 import modelcheck as mc
-from tests.core.test_published import asymmetry
+from tests.checks.test_published import asymmetry
 from tests.fits import linear
 
 if __name__ == "__main__":

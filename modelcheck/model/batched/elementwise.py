@@ -14,7 +14,7 @@ from pytensor.tensor.extra_ops import CumOp
 from scipy.special import gammaln
 
 from modelcheck.model.batched.program import Batch, Step, rule
-from modelcheck.stats.arguments import Array
+from modelcheck.runtime.arguments import Array
 
 
 def _switch(condition: Array, yes: Array, no: Array) -> Array:

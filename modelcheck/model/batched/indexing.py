@@ -14,7 +14,7 @@ from pytensor.tensor.subtensor import (
 
 from modelcheck.model.batched.program import Batch, Step, row_by_row, rule
 from modelcheck.model.batched.shapes import with_ndim, with_rows
-from modelcheck.stats.arguments import Array
+from modelcheck.runtime.arguments import Array
 
 
 def _gather(op: Op, x: Array, indices: tuple[Array, ...]) -> Array | None:

@@ -12,7 +12,7 @@ from pytensor.tensor.math import Dot
 from scipy.linalg import solve_triangular
 
 from modelcheck.model.batched.program import Batch, Step, row_by_row, rule
-from modelcheck.stats.arguments import Array
+from modelcheck.runtime.arguments import Array
 
 
 def _product(a: Array, b: Array) -> Array:

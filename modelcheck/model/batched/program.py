@@ -14,7 +14,7 @@ from pytensor.scalar import ScalarType
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.type import DenseTensorType
 
-from modelcheck.stats.arguments import Array
+from modelcheck.runtime.arguments import Array
 
 
 @dataclass(frozen=True)

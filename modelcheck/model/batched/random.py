@@ -12,7 +12,7 @@ from pytensor.tensor.random.op import RandomVariable
 
 from modelcheck.model.batched.program import Batch, Program, Step, row_by_row, rule, shared
 from modelcheck.model.batched.shapes import with_ndim
-from modelcheck.stats.arguments import Array
+from modelcheck.runtime.arguments import Array
 
 
 def _categorical(rng: Any, p: Array, size: Any) -> Array:

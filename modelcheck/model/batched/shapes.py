@@ -18,7 +18,7 @@ from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
 from modelcheck.model.batched.program import Batch, Step, row_by_row, rule, shared
-from modelcheck.stats.arguments import Array
+from modelcheck.runtime.arguments import Array
 
 
 def with_rows(x: Array, size: int) -> Array:

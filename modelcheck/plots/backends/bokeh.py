@@ -16,7 +16,7 @@ from bokeh.palettes import interp_palette
 
 from modelcheck.plots.backends import DIVERGING, LEGEND_SIZE
 from modelcheck.plots.drawing import Frame
-from modelcheck.stats.arguments import Array
+from modelcheck.runtime.arguments import Array
 
 _WORD_JOINER = "\u2060"
 

@@ -12,7 +12,7 @@ from matplotlib.ticker import AutoLocator
 
 from modelcheck.plots.backends import DIVERGING, LEGEND_SIZE
 from modelcheck.plots.drawing import Frame
-from modelcheck.stats.arguments import Array
+from modelcheck.runtime.arguments import Array
 
 
 def escape(text: str) -> str:

@@ -9,7 +9,7 @@ from arviz_plots.backend.plotly.core import expand_aesthetic_aliases
 
 from modelcheck.plots.backends import DIVERGING, LEGEND_SIZE
 from modelcheck.plots.drawing import Frame
-from modelcheck.stats.arguments import Array
+from modelcheck.runtime.arguments import Array
 
 _AXIS_ROOM = 62
 

@@ -1,0 +1,1 @@
+"""The kernel two-sample and Stein tests."""

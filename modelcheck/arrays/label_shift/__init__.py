@@ -1,0 +1,1 @@
+"""Estimating class priors, and adjusting probabilities to them."""

@@ -1,0 +1,89 @@
+"""ArviZ's leave-one-out ranking, fed a few observations at a time."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from arviz_stats import compare
+from arviz_stats.base import array_stats
+from arviz_stats.utils import ELPDDataLOO
+from scipy.special import logsumexp
+
+from modelcheck.runtime.arguments import Array
+from modelcheck.runtime.blocks import run_blocks
+
+NUMBERS = ("elpd", "se", "p", "elpd_diff", "dse", "p_worse", "weight")
+_BLOCK_VALUES = 2**20
+
+
+def relative_efficiency(parameters: Sequence[Array]) -> float:
+    """Return the parameters' mean effective sample size as a share of the draws, as ArviZ does."""
+    if not parameters or len(parameters[0]) == 1:
+        return 1.0
+    draws = np.concatenate(parameters, axis=2).astype(float)
+    sizes = array_stats.ess(draws, chain_axis=0, draw_axis=1, method="mean")
+    sizes = sizes[np.isfinite(sizes)]
+    return float(sizes.mean() / draws[..., 0].size) if sizes.size else 1.0
+
+
+def leave_one_out(log_likelihood: Array, efficiency: float, **work: Any) -> ELPDDataLOO:
+    """Return PSIS-LOO for a log-likelihood of shape (draws, observations)."""
+    n_draws, n = log_likelihood.shape
+    blocks = np.array_split(
+        log_likelihood, min(n, -(-log_likelihood.size // _BLOCK_VALUES)), axis=1
+    )
+    tasks = [(block, efficiency) for block in blocks]
+    parts = run_blocks(_smoothed, tasks, description="Leaving one out", threads=False, **work)
+    elpd, in_sample, shapes = np.concatenate(parts, axis=1)
+    good_k = min(1 - 1 / np.log10(n_draws), 0.7)
+    return ELPDDataLOO(
+        elpd=elpd.sum(),
+        se=np.sqrt(n * elpd.var(ddof=1)),
+        p=(in_sample - elpd).sum(),
+        n_samples=n_draws,
+        n_data_points=n,
+        scale="log",
+        warning=bool((shapes > good_k).any()),
+        good_k=good_k,
+        elpd_i=xr.DataArray(elpd, dims="observation"),
+        pareto_k=xr.DataArray(shapes, dims="observation"),
+    )
+
+
+def ranking(estimates: Mapping[str, ELPDDataLOO]) -> tuple[pd.DataFrame, list[str]]:
+    """Return ArviZ's table, best first, and its warnings."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        table = compare(dict(estimates), round_to="none")
+    notes = [" ".join(str(w.message).split()) for w in caught if w.category is UserWarning]
+    notes += [
+        f"The LOO estimate of {name} is unreliable: {table.loc[name, 'diag_elpd']}. Some "
+        "observations sway the fit too much to be left out by reweighting."
+        for name in table.index
+        if estimates[name].warning
+    ]
+    table = table[["rank", *NUMBERS, "diag_diff", "diag_elpd"]]
+    table = table.astype(dict.fromkeys(NUMBERS, float) | {"diag_diff": str, "diag_elpd": str})
+    return table.assign(warning=[estimates[name].warning for name in table.index]), notes
+
+
+def no_ranking(names: Sequence[str]) -> pd.DataFrame:
+    """Return the table of `ranking` for models that LOO cannot rank, in the order given."""
+    blank = dict.fromkeys(NUMBERS, np.nan) | {"diag_diff": "", "diag_elpd": "", "warning": True}
+    return pd.DataFrame({"rank": range(len(names)), **blank}, index=list(names))
+
+
+def _smoothed(task: tuple[Array, float], _: np.random.Generator) -> Array:
+    values, efficiency = task[0].T, task[1]
+    log_weights, shapes = np.zeros_like(values), np.zeros(len(values))
+    # ArviZ refuses an observation whose likelihood is the same at every draw.
+    varied = np.ptp(values, axis=1) > 1e-9
+    if varied.any():
+        log_weights[varied], shapes[varied] = array_stats.psislw(
+            values[varied], r_eff=efficiency, axis=-1
+        )
+    elpd = logsumexp(log_weights + values, axis=1) - logsumexp(log_weights, axis=1)
+    return np.array([elpd, logsumexp(values, axis=1) - np.log(values.shape[1]), shapes])

@@ -1,1 +1,0 @@
-"""What `check` looks at: short feature vectors summed over observations, and tests of them."""

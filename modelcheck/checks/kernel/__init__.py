@@ -1,0 +1,1 @@
+"""The MMD and KSD between a fitted model and its data."""

@@ -1,0 +1,1 @@
+"""The false alarms and power of checks on a model, by simulation."""

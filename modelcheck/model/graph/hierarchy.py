@@ -1,0 +1,129 @@
+"""Tell a model's latent variables from its top-level parameters.
+
+A mistake here costs power but never validity: whatever is called latent is drawn from its true
+prior, and every data set is refitted alike.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import partial
+
+from pytensor.graph import Apply, Variable
+from pytensor.graph.traversal import toposort
+
+from modelcheck.model.graph.nodes import ModelGraph, Node, Params
+from modelcheck.model.likelihood import Likelihood, logp_graph
+
+_FEWEST = 3
+_SMALL_MATRIX = 16
+_FACTORISATIONS = {"Cholesky", "Det", "Eigh", "Eigvalsh", "MatrixInverse", "SLogDet", "Solve"}
+_PRODUCTS = {"Mul", "Dot", "Einsum"}
+_REARRANGEMENTS = {
+    *("AdvancedSubtensor", "Alloc", "CumOp", "DimShuffle", "Identity", "Join", "Reshape"),
+    *("SpecifyShape", "Subtensor", "ViewOp"),
+}
+
+
+@dataclass(frozen=True)
+class Hierarchy:
+    """The continuous free variables behind one likelihood.
+
+    Attributes
+    ----------
+    latent
+        Vectors of exchangeable or smooth effects, centred or not.
+    hyper
+        What governs them. A joint mode in these is degenerate.
+    top
+        All the rest.
+    costly, matrix_cells
+        Those of any level that a large matrix factorisation depends on, and the matrix's size.
+    """
+
+    latent: tuple[Node, ...]
+    hyper: tuple[Node, ...]
+    top: tuple[Node, ...]
+    costly: tuple[Node, ...]
+    matrix_cells: int
+
+
+def hierarchy_of(likelihood: Likelihood, example: Params) -> Hierarchy:
+    """Sort the variables that ``likelihood`` depends on."""
+    graph, dist = likelihood.graph, likelihood.node.dist
+    lineage = [n for n in graph.lineage(dist) if not n.discrete and not n.partly_observed]
+    direct = graph.parents(dist)
+    latent, hyper = [], set()
+    for node in lineage:
+        size, parents = example[node.name][0].size, graph.lineage(node.dist)
+        if size < _FEWEST or logp_graph(graph, node) is None:
+            continue
+        governors = [up for up in parents if up not in direct]
+        if not parents and _is_centred_on_zero(node):
+            governors = graph.once(("scales", node, dist), partial(_scales, graph, node, dist))
+        if governors or size >= max(10, likelihood.outcome.size / 3):
+            latent.append(node)
+            hyper.update(governors)
+    # A vector of scales, as in a horseshoe, governs rather than is governed.
+    latent = [node for node in latent if not (node in hyper and node.bijection)]
+    # What reaches the likelihood only through a prior has no score in it.
+    hyper.update(node for node in lineage if node not in direct)
+    rest = [node for node in lineage if node not in latent]
+    return Hierarchy(
+        tuple(latent),
+        tuple(node for node in rest if node in hyper),
+        tuple(node for node in rest if node not in hyper),
+        *_costly(likelihood, [likelihood.node, *latent], example),
+    )
+
+
+def _costly(
+    likelihood: Likelihood, nodes: list[Node], example: Params
+) -> tuple[tuple[Node, ...], int]:
+    graph, found, cells = likelihood.graph, set(), 0
+    densities = [logp for node in nodes if (logp := logp_graph(graph, node)) is not None]
+    steps = graph.once(
+        ("steps", *nodes),
+        lambda: [n for n in toposort(densities) if operation_name(n) in _FACTORISATIONS],
+    )
+    for step in steps:
+        [matrix] = likelihood.function(step.inputs[:1])(example, likelihood.observed(example))
+        if matrix.shape[-1] > _SMALL_MATRIX:
+            found.update(graph.parents(step.inputs[0]))
+            cells = max(cells, matrix[0].size)
+    return tuple(node for node in graph.free if node in found), cells
+
+
+def operation_name(node: Apply) -> str:
+    """Name what a graph node does, looking through Elemwise and Blockwise."""
+    op = getattr(node.op, "core_op", node.op)
+    return type(op.scalar_op if type(op).__name__ == "Elemwise" else op).__name__
+
+
+def clients_of(outputs: list[Variable]) -> dict[Variable, list[Apply]]:
+    """Map each variable of a graph to the nodes that read it."""
+    clients = defaultdict(list)
+    for node in toposort(outputs):
+        for variable in node.inputs:
+            clients[variable].append(node)
+    return clients
+
+
+def _is_centred_on_zero(node: Node) -> bool:
+    return node.bijection is None or operation_name(node.dist.owner) == "ZeroSumNormalRV"
+
+
+def _scales(graph: ModelGraph, node: Node, dist: Variable) -> list[Node]:
+    """Find the free variables by which a standardised vector is multiplied."""
+    clients = clients_of([dist, *(other.dist for other in graph.lineage(dist))])
+    found, frontier = set[Node](), [node.value]
+    while frontier:
+        variable = frontier.pop()
+        for client in clients[variable]:
+            name = operation_name(client)
+            if name in _PRODUCTS:
+                factors = [graph.parents(x) for x in client.inputs if x is not variable]
+                found.update(up for factor in factors if node not in factor for up in factor)
+            # After a product with a matrix of data the vector is a linear predictor.
+            if name in _REARRANGEMENTS or name == "Mul" or (name in _PRODUCTS and found):
+                frontier.extend(client.outputs)
+    return [up for up in graph.free if up in found and not up.discrete]

@@ -1,0 +1,234 @@
+"""A PyMC model as plain conditional distributions, copied so that the model is never touched."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.data import MinibatchOp
+from pymc.distributions.distribution import PartialObservedRV
+from pymc.variational.minibatch_rv import MinibatchRandomVariable
+from pytensor.graph import FunctionGraph, Variable, rewrite_graph
+from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import ancestors, walk
+from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.shape import Shape, Shape_i
+
+from modelcheck.model.batched import Program
+from modelcheck.model.graph.pickling import make_portable
+from modelcheck.runtime.arguments import Array
+
+type Params = dict[str, Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """One random variable of a model.
+
+    Attributes
+    ----------
+    dist
+        Its distribution given its parents, which stand in the graph as their ``value``.
+    value
+        A plain tensor for its value, on the constrained scale.
+    data
+        The graph of its observed values, or None if it is free.
+    bijection
+        For a transformed variable, the graphs of: its unconstrained value, that value as a function
+        of ``value``, ``value`` as a function of it, and the log Jacobian.
+    """
+
+    name: str
+    dist: Variable
+    value: Variable
+    data: Variable | None = None
+    bijection: tuple[Variable, Variable, Variable, Variable] | None = None
+
+    @property
+    def discrete(self) -> bool:
+        return not self.value.dtype.startswith("float")
+
+    @property
+    def partly_observed(self) -> bool:
+        """Whether it is one half of a variable whose missing values PyMC could not split off."""
+        return isinstance(self.dist.owner.op, PartialObservedRV)
+
+
+@dataclass(frozen=True, eq=False)
+class ModelGraph:
+    """The graphs of a model, which outlive changes to its data."""
+
+    nodes: dict[str, Node]
+    potentials: dict[str, Variable]
+    deterministics: dict[str, Variable]
+    _built: dict[Any, Any] = field(default_factory=dict)
+
+    @property
+    def free(self) -> list[Node]:
+        return [node for node in self.nodes.values() if node.data is None]
+
+    @property
+    def observed(self) -> list[Node]:
+        return [node for node in self.nodes.values() if node.data is not None]
+
+    def parents(self, graph: Variable) -> list[Node]:
+        """List the variables whose values ``graph`` reads."""
+        read = self.once(("read", graph), lambda: set(value_ancestors([graph])))
+        return [node for node in self.nodes.values() if node.value in read]
+
+    def lineage(self, graph: Variable) -> list[Node]:
+        """List the free variables behind ``graph``, through priors too but not through data."""
+        free = {node: None for node in self.parents(graph) if node.data is None}
+        found = {up for node in free for up in (node, *self.lineage(node.dist))}
+        return [node for node in self.free if node in found]
+
+    def with_nodes(self, *nodes: Node) -> "ModelGraph":
+        """Return a graph in which ``nodes`` are added, or replace their namesakes."""
+        changed = self.nodes | {node.name: node for node in nodes}
+        return ModelGraph(changed, self.potentials, self.deterministics)
+
+    def once[T](self, key: Any, build: Callable[[], T]) -> T:
+        """Build a derived graph only the first time that it is asked for."""
+        if key not in self._built:
+            self._built[key] = build()
+        return self._built[key]
+
+
+_GRAPHS: WeakKeyDictionary[Any, tuple[list[Any], ModelGraph]] = WeakKeyDictionary()
+
+
+def graph_of(model: Any) -> ModelGraph:
+    """Return the model's graph, built anew only if its variables have changed."""
+    parts = [
+        *model.named_vars.values(),
+        *model.rvs_to_values.values(),
+        *model.rvs_to_transforms.values(),
+    ]
+    known, graph = _GRAPHS.get(model, ([], None))
+    if graph is None or list(map(id, known)) != list(map(id, parts)):
+        graph = _build(model)
+        _GRAPHS[model] = parts, graph
+    return graph
+
+
+def function_of(
+    graph: ModelGraph, outputs: Sequence[Variable], data: Mapping[Variable, Any], *extra: Variable
+) -> Callable[..., list[Array]]:
+    """Return ``outputs`` as a function of ``params`` and of a value for each of ``extra``."""
+    read = set(ancestors(outputs))
+    nodes = [node for node in graph.free if node.value in read and node.value not in extra]
+    program = Program([*extra, *(node.value for node in nodes)], outputs, data)
+    names = [node.name for node in nodes]
+    return lambda params, *more, **options: program(*more, *(params[n] for n in names), **options)
+
+
+def copied(outputs: Sequence[Variable]) -> list[Variable]:
+    """Copy graphs, since PyTensor's rewrites work in place."""
+    return FunctionGraph(outputs=outputs, copy_inputs=False, copy_orphans=False).outputs
+
+
+def value_ancestors(outputs: Iterable[Variable]) -> Iterator[Variable]:
+    """Walk up from ``outputs``, but not to what is read only for its shape."""
+
+    def inputs(variable: Variable) -> Sequence[Variable]:
+        if variable.owner is None or isinstance(variable.owner.op, Shape | Shape_i):
+            return []
+        return variable.owner.inputs[2 * isinstance(variable.owner.op, RandomVariable) :]
+
+    return walk(outputs, inputs)
+
+
+def operations(graph: Variable) -> list[Any]:
+    """List the operations in a graph."""
+    return [variable.owner.op for variable in ancestors([graph]) if variable.owner]
+
+
+def held_value(leaf: Variable) -> Array | None:
+    """Return the array in a constant or a ``pm.Data``, and None for any other variable."""
+    value = (
+        leaf.get_value(borrow=True) if hasattr(leaf, "get_value") else getattr(leaf, "data", None)
+    )
+    return value if isinstance(value, np.ndarray) else None
+
+
+def is_random(graph: Variable) -> bool:
+    """Say whether a graph has noise of its own."""
+    return any(isinstance(variable.type, RandomType) for variable in ancestors([graph]))
+
+
+def _build(model: Any) -> ModelGraph:
+    make_portable()
+    values = {rv: _stand_in(rv) for rv in model.basic_RVs}
+    stand_ins = {rv: with_dims(value, rv) for rv, value in values.items()}
+
+    def given_parents(graph: Variable, own: Sequence[Variable] = ()) -> Variable:
+        others = [rv for rv in values if rv not in own]
+        found = {
+            v: stand_ins[v] for v in ancestors([graph], others) if v in values and v not in own
+        }
+        return stand_ins[graph] if graph in found else graph_replace(graph, found, strict=False)
+
+    nodes = {}
+    for rv, value in values.items():
+        dist, data, bijection = given_parents(rv, rv.owner.outputs), None, None
+        if rv in model.observed_RVs:
+            _refuse_unfit(rv.name, dist)
+            data = _plain(model.rvs_to_values[rv])
+        elif (transform := model.rvs_to_transforms[rv]) is not None:
+            free = _stand_in(model.rvs_to_values[rv])
+            named, inputs = with_dims(free, model.rvs_to_values[rv]), dist.owner.inputs
+            bijection = (
+                free,
+                _plain(transform.forward(stand_ins[rv], *inputs), model.rvs_to_values[rv]),
+                _plain(transform.backward(named, *inputs), rv),
+                _plain(transform.log_jac_det(named, *inputs)),
+            )
+        nodes[rv.name] = Node(rv.name, _plain(dist), value, data, bijection)
+    return ModelGraph(
+        nodes,
+        {v.name: _plain(given_parents(v)) for v in model.potentials},
+        {v.name: _plain(given_parents(v)) for v in model.deterministics},
+    )
+
+
+def _refuse_unfit(name: str, dist: Variable) -> None:
+    if any(isinstance(op, MinibatchOp | MinibatchRandomVariable) for op in operations(dist)):
+        raise ValueError(
+            f"{name!r} uses Minibatch or total_size, so the model describes no whole data set. "
+            "Build the same model on the full data, and pass that with the same fit."
+        )
+    if not is_random(dist):
+        raise ValueError(
+            f"{name!r} is an observed Deterministic (from pm.observe), so it has no noise of its "
+            "own to replicate. Observe the random variable that it is computed from, or write it "
+            "as a CustomDist with dist=."
+        )
+
+
+def _has_dims(variable: Variable) -> bool:
+    return hasattr(variable.type, "dims")
+
+
+def _stand_in(variable: Variable) -> Variable:
+    return pt.TensorType(variable.type.dtype, variable.type.shape)(name=variable.name)
+
+
+def with_dims(tensor: Variable, like: Variable) -> Variable:
+    """Give ``tensor`` the named dimensions of ``like``, if that is from ``pymc.dims``."""
+    if not _has_dims(like):
+        return tensor
+    from pytensor.xtensor import as_xtensor
+
+    return as_xtensor(tensor, dims=like.type.dims)
+
+
+def _plain(graph: Variable, like: Variable | None = None) -> Variable:
+    """Lower a graph written with ``pymc.dims`` to ordinary tensors."""
+    if _has_dims(graph):
+        graph = (graph if like is None else graph.transpose(*like.type.dims)).values
+    if not any(map(_has_dims, ancestors([graph]))):
+        return graph
+    return rewrite_graph(copied([graph])[0], include=("lower_xtensor", "canonicalize"))

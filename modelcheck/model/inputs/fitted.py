@@ -1,0 +1,107 @@
+"""Build the subjects of a check from a PyMC model and its fit."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from pytensor.graph import Variable
+
+from modelcheck.model.graph.nodes import ModelGraph, Params, graph_of
+from modelcheck.model.graph.prior import Prior
+from modelcheck.model.inputs.censoring import with_true_bounds
+from modelcheck.model.inputs.holdout import held_out
+from modelcheck.model.inputs.observed import likelihood_of, observed_values, public_name
+from modelcheck.model.inputs.posterior import (
+    Posterior,
+    compare_deterministics,
+    read_posterior,
+    shape_of,
+)
+from modelcheck.model.inputs.potentials import judge_potentials
+from modelcheck.model.inputs.source import Source
+from modelcheck.model.likelihood import Likelihood
+from modelcheck.model.subject import Subject, choose
+from modelcheck.runtime.blocks import stream
+
+
+def fitted_subjects(
+    source: Source,
+    var_names: Any,
+    seed: int,
+    need_fit: bool,
+    holdout: Any,
+    potentials_are_prior: bool,
+) -> list[Subject]:
+    """Return the chosen variables, after checking that the fit belongs to the model."""
+    model, tree = source.model, source.tree
+    graph = graph_of(model)
+    if not graph.observed:
+        raise ValueError(
+            f"The model's only likelihood is the Potential {list(graph.potentials)}, from which no "
+            "data can be replicated. Write it as pm.CustomDist(logp=..., observed=...)."
+            if graph.potentials
+            else "The model has no observed variable. Give one its data with observed=."
+        )
+    data = observed_values(graph)
+    posterior = None
+    if tree is not None and graph.free and (need_fit or "posterior" in tree.children):
+        posterior = read_posterior(tree, model, graph, data)
+        compare_deterministics(tree, model, graph, data, posterior)
+    elif need_fit and graph.free:
+        raise ValueError('idata is None. Pass the fit from pm.sample, or use kind="prior".')
+    elif not graph.free:
+        posterior = Posterior({}, n_chains=4, n_draws=1000)
+    example = posterior.take(slice(1)) if posterior else _placeholders(model, graph, data)
+    observed = {public_name(graph, node): node for node in graph.observed}
+    named = {v.name: v.get_value(borrow=True) for v in model.data_vars if hasattr(v, "get_value")}
+    named = {**source.columns, **named, **{name: data[n.value] for name, n in observed.items()}}
+    subjects = []
+    for name in choose(var_names, list(observed), [node.name for node in graph.free]):
+        node = observed.get(name) or graph.nodes[name]
+        if node.data is None and posterior is None:
+            raise ValueError(f"{name!r} is a free variable, so its check needs a posterior.")
+        likelihood = likelihood_of(model, graph, node, data, example)
+        subject = _subject(likelihood, source, posterior, named)
+        subject = judge_potentials(subject, potentials_are_prior)
+        if holdout is not None:
+            subject = held_out(subject, holdout)
+        subjects.append(with_true_bounds(subject, stream(seed, 90)))
+    return subjects
+
+
+def _placeholders(model: Any, graph: ModelGraph, data: Mapping[Variable, Any]) -> Params:
+    """Return ones in the shape of each free variable."""
+    ones: Params = {}
+    for node in graph.free:
+        ones[node.name] = np.ones((1, *shape_of(node, model, graph, ones, data)), node.value.dtype)
+    return ones
+
+
+def _subject(
+    likelihood: Likelihood, source: Source, posterior: Posterior | None, named: Mapping[str, Any]
+) -> Subject:
+    outcome, latent = likelihood.outcome, likelihood.node.data is None
+    if not outcome.size:
+        raise ValueError(f"{outcome.name!r} has no observations to check. Give it data.")
+    if latent:
+        _require_unconstrained(likelihood)
+    [y] = outcome.pick(likelihood.observed(likelihood.example))
+    note = (
+        f"{outcome.n_missing} missing values of {outcome.name} are left out of the data and of "
+        "every replicate."
+    )
+    notes = (note,) if outcome.n_missing else ()
+    return Subject(
+        outcome, y, source, likelihood, posterior, latent=latent, named=named, notes=notes
+    )
+
+
+def _require_unconstrained(likelihood: Likelihood) -> None:
+    node = likelihood.node
+    prior = Prior(likelihood.graph, [node], likelihood.data)
+    chances = prior.log_acceptance(prior.draw(likelihood.example, 64, stream(0)))
+    if np.any(chances.get(node.name, 0) < 0):
+        raise ValueError(
+            f"The transform of {node.name!r} constrains it, so its distribution is not its prior. "
+            "Check the variables that it governs instead."
+        )

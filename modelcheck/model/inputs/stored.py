@@ -1,0 +1,150 @@
+"""Subjects from replicates stored in a fit, with no model at hand."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from modelcheck.model.inputs.labels import SAMPLE_DIMS, aligned
+from modelcheck.model.inputs.source import Source
+from modelcheck.model.outcome import Outcome
+from modelcheck.model.subject import Subject, choose
+from modelcheck.runtime.arguments import Array, require_finite
+
+# What Stan users call the replicates and the log-likelihood of a variable.
+_REPLICATE_NAMES = ("{}", "{}_rep", "{}rep", "{}_hat", "{}_pred", "{}_ppc", "{}_sim", "{}_tilde")
+_LIKELIHOOD_NAMES = ("{}", "log_lik_{}", "{}_log_lik", "log_lik", "log_likelihood")
+
+
+@dataclass(frozen=True)
+class Draws:
+    """A stored variable with dimensions (chain, draw, ...), read a few draws at a time.
+
+    ``array`` may lack the chain dimension, since adding one would load it whole.
+    """
+
+    array: xr.DataArray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape if "chain" in self.array.dims else (1, *self.array.shape)
+
+    def __len__(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    def take(self, indices: Array) -> Array:
+        """Read the draws with these ascending numbers, counted chain after chain."""
+        if "chain" not in self.array.dims:
+            return self.array.variable[indices].values
+        chains, draws = np.divmod(indices, self.array.shape[1])
+        parts = [
+            self.array.variable[chain, draws[chains == chain]].values for chain in np.unique(chains)
+        ]
+        return np.concatenate(parts)
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What a fit holds on one observed variable. ``replicates`` and ``params`` are by group."""
+
+    observed: Array
+    replicates: dict[str, Draws]
+    params: dict[str, dict[str, Draws]]
+    log_likelihood: Draws | None
+
+
+def stored_subjects(source: Source, var_names: Any) -> list[Subject]:
+    """Return the observed variables that have replicates."""
+    tree = source.tree
+    groups = {
+        name: child.to_dataset()
+        for name, child in (tree.children if tree is not None else {}).items()
+    }
+    predictive: list[str] = [
+        name for name in ("posterior_predictive", "prior_predictive") if name in groups
+    ]
+    if "observed_data" not in groups or not predictive:
+        raise ValueError(
+            "There is no model, and idata lacks stored replicates: it needs the groups "
+            f"observed_data and posterior_predictive, but has {list(groups)}. Pass model=, call "
+            "from within `with model:`, or add them with pm.sample_posterior_predictive."
+        )
+    observed = groups["observed_data"]
+    found = {
+        str(name): {
+            g: x
+            for g in predictive
+            if (x := _find(groups[g], observed, str(name), _REPLICATE_NAMES))
+        }
+        for name in observed
+    }
+    names = [name for name, replicates in found.items() if replicates]
+    if not names:
+        raise ValueError(
+            f"No variable in observed_data {list(observed)} has replicates of the same name and "
+            f"shape in {predictive[0]} {list(groups[predictive[0]])}. Rename them to match."
+        )
+    params: dict[str, dict[str, Draws]] = {
+        g: {str(name): _draws(groups[g][name]) for name in groups[g]}
+        for g in ("posterior", "prior")
+        if g in groups
+    }
+    named = {str(name): x for name, x in groups.get("constant_data", xr.Dataset()).items()}
+    # Stan users often list their predictors among the observed data.
+    named |= {name: observed[name] for name in found if name not in names}
+    subjects = []
+    for name in choose(var_names, names):
+        data = observed[name].load()
+        patterns = _LIKELIHOOD_NAMES if len(names) == 1 else _LIKELIHOOD_NAMES[:3]
+        log_likelihood = _find(groups.get("log_likelihood", xr.Dataset()), observed, name, patterns)
+        outcome = _outcome(name, data, next(iter(found[name].values())))
+        [y] = outcome.pick(data.values[None])
+        stored = Stored(data.values, found[name], params, log_likelihood)
+        aligned_named = {
+            k: aligned(x, list(map(str, x.dims)), outcome.coords, f"constant_data[{k!r}]")
+            for k, x in named.items()
+        }
+        subjects.append(Subject(outcome, y, source, stored=stored, named=aligned_named))
+    return subjects
+
+
+def _outcome(name: str, data: xr.DataArray, replicates: Draws) -> Outcome:
+    if data.dtype.kind not in "biuf":
+        raise TypeError(
+            f"observed_data[{name!r}] holds {data.dtype}. Code it as its replicates are coded."
+        )
+    require_finite(
+        f"observed_data[{name!r}]",
+        data.values,
+        "Drop those rows from the data and the replicates, or pass model=.",
+    )
+    first = replicates.take(np.arange(1))
+    discrete = bool((first.astype(float) % 1 == 0).all())
+    coords = {str(dim): index for dim, index in data.indexes.items()}
+    return Outcome(name, data.shape, tuple(map(str, data.dims)), discrete, coords)
+
+
+def _draws(array: xr.DataArray) -> Draws:
+    if "draw" not in array.dims:
+        array = array.drop_vars(["sample", *set(SAMPLE_DIMS) - set(array.dims)], errors="ignore")
+        array = array.rename(sample="draw") if "sample" in array.dims else array.expand_dims("draw")
+    return Draws(array.transpose(*SAMPLE_DIMS, ..., missing_dims="ignore"))
+
+
+def _find(
+    group: xr.Dataset, observed: xr.Dataset, name: str, patterns: tuple[str, ...]
+) -> Draws | None:
+    """Return the group's counterpart of an observed variable, aligned with it."""
+    data = observed[name]
+    for pattern in patterns:
+        if pattern.format(name) in group:
+            array, what = (
+                _draws(group[pattern.format(name)]).array,
+                f"The stored {pattern.format(name)!r}",
+            )
+            leading = [dim for dim in SAMPLE_DIMS if dim in array.dims]
+            array = aligned(array, list(map(str, data.dims)), dict(data.indexes), what, leading)
+            if Draws(array).shape[2:] == data.shape:
+                return Draws(array)
+    return None

@@ -1,0 +1,1 @@
+"""Where replicates come from: a file for each kind."""

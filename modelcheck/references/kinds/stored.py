@@ -1,0 +1,155 @@
+"""Replicates that were stored with the fit. Without the model, none can be refitted."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from modelcheck.model.inputs.source import divergence_note
+from modelcheck.model.inputs.stored import Draws, Stored
+from modelcheck.model.outcome import Outcome
+from modelcheck.references.base import Anchor, Params, Reference, Request
+from modelcheck.references.judges import RankJudge, n_reference_draws
+from modelcheck.runtime.arguments import Array, require_finite
+from modelcheck.runtime.blocks import stream
+
+_FEWEST = 40
+_WORST_PARETO_K = 0.7
+_NO_REFIT = "Stored replicates cannot be refitted. Pass model= for calibration and more power."
+
+
+@dataclass(frozen=True)
+class _Reader:
+    replicates: Draws
+    params: dict[str, Draws]
+    chosen: Array
+
+    def __call__(self, rows: range, rng: np.random.Generator) -> tuple[Params, Array]:
+        indices = self.chosen[rows.start : rows.stop]
+        return {name: x.take(indices) for name, x in self.params.items()}, _read(
+            self.replicates, indices
+        )
+
+
+@dataclass(frozen=True)
+class _Scoring:
+    """Judges of the replicates and, if it differs, of the data.
+
+    The leave-one-out scores of a ``flexible`` fit depend on each other in a way that no replicate's
+    do.
+    """
+
+    replicates: RankJudge | None = None
+    data: RankJudge | None = None
+    flexible: bool = False
+    notes: tuple[str, ...] = ()
+
+
+def stored(request: Request, kind: str) -> Reference:
+    data, outcome, tree = (
+        request.subject.stored,
+        request.subject.outcome,
+        request.subject.source.tree,
+    )
+    assert data is not None
+    assert tree is not None
+    group, paired = "prior" if kind == "prior" else "posterior", request.uses == "params"
+    replicates = _replicates(data, kind, group)
+    params = _params(data, group, replicates) if paired else {}
+    shuffled, scoring = stream(request.seed, 10).permutation(len(replicates)), _Scoring()
+    if request.uses == "scores":
+        size = min(len(replicates) // 2, n_reference_draws(outcome.size, 1000))
+        ranked, shuffled = np.sort(shuffled[:size]), shuffled[size:]
+        reference = outcome.pick(_read(replicates, ranked))
+        if group == "prior":
+            scoring = _Scoring(RankJudge(outcome, np.sort(reference, axis=0)))
+        else:
+            scoring = _posterior_scoring(outcome, data, reference, ranked)
+    chosen = np.sort(shuffled[: request.n_replicates])
+    anchor = Anchor(
+        len(chosen),
+        {name: x.take(chosen) for name, x in params.items()},
+        data.observed[None],
+        _Reader(replicates, params, chosen),
+        scoring.replicates,
+        paired=paired,
+        observed_judge=scoring.data,
+    )
+    if group == "prior":
+        return Reference(group, "exact", [anchor])
+    doubt = divergence_note(tree)
+    notes = (_NO_REFIT, *scoring.notes, *([doubt] if doubt else []))
+    calibration = "approximate" if scoring.flexible or doubt else "conservative"
+    return Reference(group, calibration, [anchor], notes, tests_neighbours=not scoring.flexible)
+
+
+def _replicates(data: Stored, kind: str, group: str) -> Draws:
+    if kind not in ("calibrated", group) or f"{group}_predictive" not in data.replicates:
+        raise ValueError(
+            f"kind={kind!r} cannot be had from the stored {' and '.join(data.replicates)} alone. "
+            "Pass model=."
+        )
+    replicates = data.replicates[f"{group}_predictive"]
+    if len(replicates) < _FEWEST:
+        raise ValueError(
+            f"There are only {len(replicates)} stored replicates. Store at least {_FEWEST}, or "
+            "pass model=."
+        )
+    return replicates
+
+
+def _params(data: Stored, group: str, replicates: Draws) -> dict[str, Draws]:
+    params = data.params.get(group, {})
+    if group == "prior" or not params or any(len(x) != len(replicates) for x in params.values()):
+        raise ValueError(
+            "A statistic f(y, params) needs the posterior draw behind each stored replicate. "
+            "Pass model=."
+        )
+    return params
+
+
+def _read(replicates: Draws, indices: Array) -> Array:
+    values = replicates.take(indices)
+    require_finite(
+        f"A block of the stored {replicates.array.name!r}", values, "Draw the replicates again."
+    )
+    return values.astype(np.int64) if values.dtype == bool else values
+
+
+def _posterior_scoring(outcome: Outcome, data: Stored, reference: Array, ranked: Array) -> _Scoring:
+    """Choose how to score among the ``reference`` draws, whose numbers are ``ranked``.
+
+    A fit draws each predictive distribution towards its own observation. Unless it has few
+    parameters, the data must be scored leaving each value out, or else by no row's own
+    distribution.
+    """
+    n, order = outcome.size, np.argsort(reference, axis=0)
+    plain, few = RankJudge(outcome, np.take_along_axis(reference, order, axis=0)), np.sqrt(n) / 2
+    pointwise = data.log_likelihood
+    if pointwise and len(pointwise) == len(data.replicates["posterior_predictive"]):
+        log_likelihood = outcome.pick(_read(pointwise, ranked))
+        if (weights := _loo_weights(log_likelihood)) is not None:
+            below = np.take_along_axis(weights, order, axis=0).cumsum(axis=0)
+            weighted = replace(plain, cumulative=np.vstack([np.zeros(n), below / below[-1]]))
+            flexible = bool(np.median(log_likelihood.var(axis=0)) * n > few)
+            note = "The data are scored with leave-one-out weights."
+            return _Scoring(plain, weighted, flexible, (note,))
+    posterior = data.params.get("posterior", {})
+    if posterior and sum(np.prod(x.shape[2:]) for x in posterior.values()) <= few:
+        return _Scoring(plain)
+    shares = (np.arange(len(reference)) + 1) / (len(reference) + 1)
+    pooled = np.quantile(reference, shares, method="lower")
+    note = "Without a usable log_likelihood, all rows share one scale, which has less power."
+    return _Scoring(RankJudge(outcome, np.repeat(pooled[:, None], n, axis=1)), notes=(note,))
+
+
+def _loo_weights(log_likelihood: Array) -> Array | None:
+    """Return Pareto-smoothed weights (draws, n), or None if too many rows' are unreliable."""
+    from arviz_stats.base import array_stats
+
+    varies = np.ptp(log_likelihood, axis=0) > 1e-9
+    log_weights, shapes = np.zeros_like(log_likelihood), np.zeros(len(varies))
+    if varies.any():
+        smoothed, shapes[varies] = array_stats.psislw(log_likelihood[:, varies].T, axis=-1)
+        log_weights[:, varies] = smoothed.T
+    reliable = np.mean(shapes > _WORST_PARETO_K) <= 0.05
+    return np.exp(log_weights - log_weights.max(axis=0)) if reliable else None

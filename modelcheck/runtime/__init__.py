@@ -1,0 +1,1 @@
+"""Arguments, seeded blocks of work, executors and progress."""

@@ -1,0 +1,1 @@
+"""Class priors under label shift."""

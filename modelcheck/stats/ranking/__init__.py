@@ -1,0 +1,1 @@
+"""From the statistics of exchangeable data sets to p-values."""

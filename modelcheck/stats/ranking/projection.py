@@ -1,0 +1,49 @@
+"""Remove from features whatever the fitted parameters explain."""
+
+import numpy as np
+
+from modelcheck.runtime.arguments import Array
+
+
+def whitener(sample: Array) -> Array:
+    """Return a square W such that ``sample @ W`` has unit covariance, or zero where it is constant.
+
+    The root is symmetric, so columns keep their meaning from one sample to the next. With too many
+    columns for the rows, each is only scaled.
+    """
+    centred = sample - sample.mean(axis=0)
+    spread = centred.std(axis=0)
+    varies = spread > 1e-9 * np.abs(sample).max(axis=0, initial=0)
+    scaling = 1 / np.where(varies, spread, np.inf)
+    if not 0 < 4 * varies.sum() <= len(sample):
+        return np.diag(scaling)
+    scaled = centred * scaling
+    values, vectors = np.linalg.eigh(scaled.T @ scaled / len(sample))
+    return (
+        scaling[:, None] * (vectors / np.sqrt(np.where(values > 1e-9, values, np.inf))) @ vectors.T
+    )
+
+
+def residuals(features: Array, regressors: Array, ridge: float = 1e-6) -> Array:
+    """Regress ``features`` on whitened ``regressors`` across data sets (rows); keep the rest.
+
+    Residuals are centred and corrected for leverage. All rows are treated alike, so exchangeable
+    sets stay exchangeable. The ridge makes regressors that are far below unit size count for
+    nothing.
+    """
+    features = features - features.mean(axis=0)
+    n_sets, width = regressors.shape
+    if not 0 < 4 * width <= n_sets:
+        return features
+    x = regressors - regressors.mean(axis=0)
+    solved = np.linalg.solve(x.T @ x + ridge * n_sets * np.eye(width), x.T)
+    leverage = np.vecdot(x, solved.T)
+    return (features - x @ (solved @ features)) / np.sqrt(1 - leverage)[:, None]
+
+
+def with_products(x: Array) -> Array:
+    """Append the squares and products of the columns, if they are few for the rows."""
+    if x.shape[1] > 4 or 10 * x.shape[1] ** 2 > len(x):
+        return x
+    first, second = np.triu_indices(x.shape[1])
+    return np.hstack([x, x[:, first] * x[:, second]])

@@ -1,0 +1,1 @@
+"""Normal scores, and sums of functions of them."""

@@ -1,0 +1,1 @@
+"""Stein operators and discrepancies."""

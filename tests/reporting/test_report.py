@@ -1,0 +1,99 @@
+import base64
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from matplotlib import pyplot
+
+import modelcheck as mc
+from tests.examples import COVARIATE, HOSTILE, hostile_check, hostile_comparison
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+# The share of a picture's pixels that are neither white nor clear.
+INK = """image => {
+    const context = new OffscreenCanvas(225, 195).getContext("2d");
+    context.drawImage(image, 0, 0, 225, 195);
+    const data = context.getImageData(0, 0, 225, 195).data;
+    return data.filter((x, i) => i % 4 == 0 && x < 245 && data[i + 3]).length / (225 * 195);
+}"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if CHROMIUM is None:
+        pytest.skip("There is no chromium on PATH.")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture(scope="module", params=[hostile_check, hostile_comparison])
+def written(request, tmp_path_factory):
+    result, figures = request.param(), pyplot.get_fignums()
+    path = mc.report(result, tmp_path_factory.mktemp("report") / "a report.html")
+    assert pyplot.get_fignums() == figures
+    return result, path
+
+
+def test_report_in_a_browser(browser, written):
+    (result, path), page = written, browser.new_page()
+    problems, requests = [], []
+    page.on("console", lambda message: problems.append(message.text))
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(path.as_uri())
+    text, pictures = page.inner_text("body"), page.locator("img").all()
+    for expected in (result.verdict, COVARIATE, HOSTILE[1], "What to try next", "pymc 6"):
+        assert expected in text
+    assert f"random_seed={result.random_seed}" in text
+    assert page.locator("script, b").count() == 0
+    assert len(pictures) >= 3
+    assert all(0.02 < picture.evaluate(INK) < 0.8 for picture in pictures)
+    for width, media in ((320, "screen"), (1280, "screen"), (680, "print")):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.emulate_media(media=media)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert all(picture.bounding_box()["width"] >= 280 for picture in pictures)
+    assert page.pdf().startswith(b"%PDF")
+    assert not problems
+    assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+
+
+def test_names_are_text_in_the_pictures(written):
+    parts = written[1].read_text(encoding="utf-8").split("image/svg+xml;base64,")[1:]
+    trees = [ElementTree.fromstring(base64.b64decode(part.split('"')[0])) for part in parts]
+    assert COVARIATE in {node.text for tree in trees for node in tree.iter()}
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
+    def fill_the_disk(path, text, **options):
+        path.write_bytes(text[:100].encode())
+        raise OSError("No space left on device")
+
+    (tmp_path / "old.html").write_text("old")
+    monkeypatch.setattr(Path, "write_text", fill_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        mc.report(hostile_check(), tmp_path / "old.html")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_bad_input(tmp_path):
+    with pytest.raises(ValueError, match="is a folder"):
+        mc.report(hostile_check(), tmp_path)
+    with pytest.raises(ValueError, match="no folder"):
+        mc.report(hostile_check(), tmp_path / "missing" / "report.html")
+    with pytest.raises(TypeError, match="check or compare"):
+        mc.report(hostile_check().summary(), tmp_path / "report.html")
