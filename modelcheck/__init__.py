@@ -8,6 +8,7 @@ from modelcheck.version import __version__
 # Names load on first use, so that importing the package costs nothing.
 _HOME = {
     "check": "checks.check",
+    "Diagnosis": "diagnoses.custom",
     "pvalue": "checks.pvalue",
     "mmd_check": "checks.kernel.mmd_check",
     "ksd_check": "checks.kernel.ksd_check",

@@ -42,6 +42,14 @@ def test_docstring_examples_run(name):
     assert not runner.failures
 
 
+def test_the_architecture_quotes_the_source():
+    source = "".join(file.read_text() for file in (ROOT / "modelcheck").rglob("*.py"))
+    page = (ROOT / "docs" / "architecture.md").read_text()
+    quotes = re.findall(r"^```py\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    assert quotes
+    assert [quote for quote in quotes if quote not in source] == []
+
+
 def test_manual_builds_without_warnings(tmp_path):
     subprocess.run(
         [sys.executable, "-m", "sphinx", "-W", "-q", ROOT / "docs", tmp_path], check=True

@@ -220,6 +220,11 @@ def named_dims(observe):
     pmd.Normal("y", mu, pmd.HalfNormal("sigma"), observed=y)
 
 
+@zoo
+def dirichlet_multinomial(observe):
+    pm.DirichletMultinomial("y", 12, 3 * pt.exp(logits()), observed=observe("y"))
+
+
 def simulated(name, seed):
     """Return a model holding data drawn from its prior, and the true parameters as a posterior."""
     with pm.Model() as generator:

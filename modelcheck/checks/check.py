@@ -3,18 +3,17 @@
 from dataclasses import replace
 from typing import Any
 
-from modelcheck.checks.storing import require_extendable, stored_in
-from modelcheck.diagnoses.examination import Examination, examine
-from modelcheck.diagnoses.unsamplable import examine_unsamplable
+from modelcheck.checks.setup import set_up
+from modelcheck.diagnoses.catalogue import choose_diagnoses
+from modelcheck.diagnoses.examination import examine
 from modelcheck.model.design.covariates import share_out
-from modelcheck.references.base import Request
-from modelcheck.references.engine import replicates_for, subjects_for
-from modelcheck.references.kinds.multipliers import is_unsamplable
+from modelcheck.model.design.design import find_design
+from modelcheck.references.kinds import prepare
 from modelcheck.results.check import CheckResult
 from modelcheck.results.pvalue import weakest
 from modelcheck.runtime.arguments import level
-from modelcheck.runtime.blocks import RandomSeed, resolve_seed, stream
 from modelcheck.runtime.executors import on_one_blas_thread
+from modelcheck.runtime.streams import RandomSeed, Stream, resolve_seed, stream
 from modelcheck.stats.ranking.combine import sidak
 
 
@@ -24,6 +23,7 @@ def check(
     *,
     model: Any = None,
     var_names: Any = None,
+    diagnoses: Any = None,
     by: Any = None,
     order: Any = None,
     kind: str = "calibrated",
@@ -55,6 +55,10 @@ def check(
     var_names
         The variables to check; by default every observed one. ``"~name"`` leaves one out. A free
         variable is checked against its own prior given its parents.
+    diagnoses
+        The names of diagnoses, and `Diagnosis` objects of your own. Only these are run, so one
+        planned question keeps the whole level. ``"default"`` stands for the usual set, and
+        ``"~name"`` leaves one out.
     by
         Covariates besides those found in the model: a name in its data, a list of names, or a
         mapping from a name to one value for each observation. ``[]`` turns all covariates off.
@@ -97,26 +101,29 @@ def check(
     'The model does not fit y.'
     """
     alpha = level("alpha", alpha)
-    require_extendable(idata, extend_inferencedata)
-    seed = resolve_seed(random_seed)
-    subjects = subjects_for(
-        kind,
+    chosen = choose_diagnoses(diagnoses)
+    setup = set_up(
         idata,
         model,
         var_names,
-        seed=seed,
+        kind=kind,
         params=params,
         holdout=holdout,
         potentials=potentials,
+        n_replicates=n_replicates,
+        random_seed=random_seed,
+        progressbar=progressbar,
+        executor=executor,
+        extend_inferencedata=extend_inferencedata,
     )
-    parts: list[Examination] = []
+    subjects, parts = setup.subjects, []
     for i, (subject, own_by) in enumerate(zip(subjects, share_out(by, subjects), strict=True)):
-        own_seed, size = resolve_seed(stream(seed, i)), replicates_for(subject, n_replicates)
-        request = Request(subject, "scores", size, own_seed, params, executor, progressbar)
-        if is_unsamplable(kind, request):
-            parts.append(examine_unsamplable(request, own_by))
-        else:
-            parts.append(examine(kind, request, own_by, order))
+        seed = resolve_seed(stream(setup.seed, Stream.VARIABLE, i))
+        request, design = (
+            setup.request(chosen.needs, subject, seed),
+            find_design(subject, own_by, order),
+        )
+        parts.append(examine(prepare(kind, request), request, design, chosen))
     # Given the parameters, the variables are independent.
     share = 1 / max(1, sum(bool(part.findings) for part in parts))
     ranked = [
@@ -139,7 +146,8 @@ def check(
         by_construction=tuple(
             dict.fromkeys(name for part in parts for name in part.by_construction)
         ),
+        not_examined=tuple(omission for part in parts for omission in part.not_examined),
         notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
-        random_seed=seed,
+        random_seed=setup.seed,
     )
-    return stored_in(idata, result, extend_inferencedata)
+    return setup.stored(result)

@@ -8,25 +8,20 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from modelcheck.checks.adjustment import adjusted_for_fit, is_absorbed
-from modelcheck.checks.storing import require_extendable, stored_in
-from modelcheck.diagnoses.conflict import prior_conflict
-from modelcheck.model.subject import only
-from modelcheck.references.base import Request, Sets
-from modelcheck.references.engine import (
-    measured,
-    prepare,
-    replicates_for,
-    subjects_for,
-)
+from modelcheck.checks.setup import set_up
+from modelcheck.references.adjustment import adjusted_for_fit, is_fitted_by_construction
+from modelcheck.references.base import Needs, Sets
+from modelcheck.references.conflict import NOTABLE_LEVEL, prior_conflict
+from modelcheck.references.engine import measured
+from modelcheck.references.kinds import prepare
 from modelcheck.results.pvalue import ModelPValueResult
 from modelcheck.runtime.arguments import Array, one_of
-from modelcheck.runtime.blocks import RandomSeed, resolve_seed
 from modelcheck.runtime.executors import on_one_blas_thread
+from modelcheck.runtime.streams import RandomSeed
 from modelcheck.stats.ranking.tail import ALTERNATIVES, Tail
 from modelcheck.stats.statistics import named_statistic
 
-_CONFLICT_LEVEL = 0.005
+_FEATURE = "statistic"
 
 
 @on_one_blas_thread
@@ -82,33 +77,36 @@ def pvalue(
     True
     """
     one_of("alternative", alternative, ALTERNATIVES)
-    measure, seed = _measure_for(statistic), resolve_seed(random_seed)
-    require_extendable(idata, extend_inferencedata)
-    options = {"seed": seed, "params": params, "holdout": holdout, "potentials": potentials}
-    subject = only(subjects_for(kind, idata, model, var_name, **options))
-    size = replicates_for(subject, n_replicates, most=4000)
-    request = Request(
-        subject,
-        "params" if measure.reads_params else "values",
-        size,
-        seed,
-        params,
-        executor,
-        progressbar,
+    measure = _measure_for(statistic)
+    setup = set_up(
+        idata,
+        model,
+        var_name,
+        kind=kind,
+        params=params,
+        holdout=holdout,
+        potentials=potentials,
+        n_replicates=n_replicates,
+        random_seed=random_seed,
+        progressbar=progressbar,
+        executor=executor,
+        extend_inferencedata=extend_inferencedata,
     )
-    outcome = measured(prepare(kind, request), request, measure)
-    values = np.array([sample.features["statistic"][:, 0] for sample in outcome.samples])
-    split = outcome.samples[0].n_observed
+    request = setup.request(Needs(params=measure.reads_params, close_fit=True), most=4000)
+    run, subject = measured(prepare(kind, request), request, measure), request.subject
+    values = np.array([sample.features[_FEATURE][:, 0] for sample in run.samples])
+    split = run.samples[0].n_observed
     observed, null = values[:, :split], values[:, split:]
-    tail = outcome.tail(observed, null, alternative)
-    calibration, notes = outcome.calibration(np.inf)
+    tail = run.tail(observed, null, alternative)
+    calibration, notes = run.calibration(np.inf)
     absorbed = False
-    if outcome.reference.kind == "calibrated" and not is_absorbed(outcome, measure):
-        tail, null, spread = adjusted_for_fit(outcome, values, alternative)
-        calibration, notes = outcome.calibration(spread)
-    elif outcome.reference.kind == "calibrated":
-        conflict = prior_conflict(outcome)
-        if conflict and conflict.pvalue <= _CONFLICT_LEVEL:
+    if run.reference.kind == "calibrated" and not is_fitted_by_construction(run, _FEATURE):
+        adjusted = adjusted_for_fit(run, _FEATURE)
+        tail = run.tail(adjusted.ranked[:, :1], adjusted.ranked[:, 1:], alternative)
+        null, (calibration, notes) = adjusted.null, run.calibration(adjusted.disagreement)
+    elif run.reference.kind == "calibrated":
+        conflict = prior_conflict(run)
+        if conflict and conflict.pvalue <= NOTABLE_LEVEL:
             notes += (
                 "The likelihood alone would fit this statistic, but the prior on "
                 f"{conflict.parameter} holds it back, so it is ranked without a refit.",
@@ -122,15 +120,15 @@ def pvalue(
         pvalue=tail.pvalue,
         mcse=tail.mcse,
         **_labelled(observed, null),
-        kind=outcome.reference.kind,
+        kind=run.reference.kind,
         calibration=calibration,
         alternative=alternative,
         notes=notes,
-        random_seed=seed,
-        point=outcome.reference.point,
+        random_seed=setup.seed,
+        point=run.reference.point,
         by_construction=absorbed,
     )
-    return stored_in(idata, result, extend_inferencedata)
+    return setup.stored(result)
 
 
 @dataclass(frozen=True)
@@ -147,7 +145,7 @@ class _Statistic:
         else:
             # The function gets copies, since it may well sort its arguments in place.
             found = [self._of_one(y, sets.params, i) for i, y in enumerate(data.copy())]
-        return {"statistic": np.asarray(found, dtype=float)[:, None]}
+        return {_FEATURE: np.asarray(found, dtype=float)[:, None]}
 
     def _of_one(self, y: Array, params: dict[str, Array], row: int) -> Any:
         if self.reads_params:

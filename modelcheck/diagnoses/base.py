@@ -1,89 +1,171 @@
-"""The parts of a diagnosis."""
+"""The interface of a diagnosis.
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal, Protocol
+A *diagnosis* is one named question, such as "skew" or "mean". For a given variable it yields a
+*probe* for each row that it adds to the summary, such as one for each covariate. A probe names the
+*features* to take from every data set, makes statistics of them, and describes what they show.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from modelcheck.references.base import Sets
+from modelcheck.diagnoses.words import Words
+from modelcheck.model.design.design import Design
+from modelcheck.model.inputs.subject import Subject
+from modelcheck.model.outcome import Support
+from modelcheck.references.base import Reference, Sets
+from modelcheck.references.engine import Run
+from modelcheck.results.finding import Profile
 from modelcheck.runtime.arguments import Array
 
-
-def project(features: Array, matrix: Array) -> Array:
-    """Multiply by a matrix, or by a diagonal one given as a vector."""
-    return features @ matrix if matrix.ndim == 2 else features * matrix
-
-
-@dataclass(frozen=True)
-class View:
-    """A curve that is linear in a feature vector, over ``positions`` or over ``labels``."""
-
-    matrix: Array
-    axis: str
-    quantity: str
-    positions: Array | None = None
-    labels: tuple[str, ...] = ()
+BAND_PROB = 0.95
+# This many replicates place a band's edge to within about 3% of its width.
+_N_FOR_BAND = 500
 
 
-@dataclass(frozen=True)
-class Contrast:
-    """One statistic of a feature vector f, large where the model misfits.
+@dataclass(frozen=True, eq=False)
+class Feature:
+    """Some numbers for each data set, (sets, k). Features of one name are measured once.
 
-    With g = f times ``matrix``: ``"norm"`` is |g|², ``"max"`` the largest |g|, and ``"up"`` and
-    ``"down"`` are the sum of g and its negative. ``weight`` is its share of the overall level.
-    ``view`` and ``feature`` default to those of the diagnosis.
+    ``feature[span]`` is some of its columns.
     """
 
-    matrix: Array
-    weight: float
-    form: Literal["norm", "max", "up", "down"] = "norm"
-    view: View | None = None
-    feature: str | None = None
+    name: str
+    measure: Callable[[Sets], Array]
+    columns: slice = field(default_factory=lambda: slice(None))
 
-    def statistic(self, projected: Array) -> Array:
-        if self.form == "norm":
-            return np.vecdot(projected, projected)
-        if self.form == "max":
-            return np.abs(projected).max(axis=-1)
-        return projected.sum(axis=-1) * (1 if self.form == "up" else -1)
+    def __getitem__(self, columns: slice) -> "Feature":
+        return Feature(self.name, self.measure, columns)
 
 
-def both_ways(matrix: Array, weight: float, up: float = 0.5) -> tuple[Contrast, Contrast]:
-    """Test one number in each direction, giving the share ``up`` of the weight to large values."""
-    return Contrast(matrix, weight * up, "up"), Contrast(matrix, weight * (1 - up), "down")
+class Measured:
+    """The features of a run, in the forms that probes ask for."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self._adjusted: dict[str, Array] = {}
+
+    def raw(self, feature: Feature) -> Array:
+        """Return a feature as it was measured, (anchors, sets, k), data first."""
+        return np.array([s.features[feature.name][:, feature.columns] for s in self.run.samples])
+
+    def adjusted(self, feature: Feature) -> Array:
+        """Return it centred, and as if every refit had been finished."""
+        if feature.name not in self._adjusted:
+            self._adjusted[feature.name] = self.run.adjusted(feature.name)
+        return self._adjusted[feature.name][..., feature.columns]
+
+    def unfitted(self, feature: Feature) -> Array:
+        """Return it for a few replicates that were not refitted, (sets, k)."""
+        return self.run.unfitted[feature.name][:, feature.columns]
+
+    def observed(self, feature: Feature) -> Array:
+        """Return the data's value minus the model's, (k,)."""
+        return self.adjusted(feature)[:, 0].mean(axis=0)
+
+    def null(self, feature: Feature) -> Array:
+        """Return the same for enough replicates to draw a band, (sets, k)."""
+        replicates = self.adjusted(feature)[:, 1:]
+        stride = -(-replicates.shape[0] * replicates.shape[1] // _N_FOR_BAND)
+        return replicates[:, ::stride].reshape(-1, replicates.shape[2])
 
 
 @dataclass(frozen=True)
-class Diagnosis:
+class Context:
+    """What a diagnosis may know before any replicate is measured.
+
+    ``pilot`` holds a few replicates. Nothing that shapes a statistic may come from the observed
+    response, or the data would no longer be exchangeable with the replicates.
+    """
+
+    subject: Subject
+    design: Design
+    reference: Reference
+    pilot: Sets
+    _shared: dict[str, Any] = field(default_factory=dict, init=False)
+
+    @property
+    def n(self) -> int:
+        return self.subject.outcome.size
+
+    @cached_property
+    def support(self) -> Support:
+        # Where there are no replicates, the pilot sets hold the data's own values.
+        return self.subject.outcome.support or Support.of_replicates(self.pilot.y)
+
+    def once[T](self, key: str, compute: Callable[["Context"], T]) -> T:
+        """Compute something that several diagnoses need, only the first time."""
+        if key not in self._shared:
+            self._shared[key] = compute(self)
+        return self._shared[key]
+
+
+class Description(NamedTuple):
+    """What a probe saw: along what, how much, its picture, and the words for it."""
+
+    by: str
+    effect: float
+    profile: Profile
+    words: Words
+
+
+class Skipped(NamedTuple):
+    """Why a diagnosis, or its row for ``by``, does not apply, and any argument that would help."""
+
+    why: str
+    remedy: str = ""
+    by: str = ""
+
+
+class Probe(ABC):
     """One row of a check.
 
     Attributes
     ----------
-    effect
-        The size of the misfit, from the centred features of the data and of the replicates.
-    absorbed_below
-        If the refit leaves less than this share of its variance, the model fits it by construction.
-    role
-        What the model does with ``by``, which decides the advice.
-    studentised_by
-        A feature that holds each set's own variance of the terms summed. Dividing by it keeps heavy
-        tails or overdispersion from passing for a trend.
+    by
+        The covariate or dimension concerned, or an empty string.
+    weight
+        Its part of the diagnosis's share of the level, beside the other probes.
     """
 
-    name: str
-    feature: str
-    contrasts: tuple[Contrast, ...]
-    view: View | None
-    effect: Callable[[Array, Array], float]
     by: str = ""
-    absorbed_below: float = 0.01
-    studentised_by: str | None = None
-    role: str = ""
+    weight: float = 1.0
+
+    @property
+    @abstractmethod
+    def features(self) -> list[Feature]:
+        """What must be measured on every set."""
+
+    @abstractmethod
+    def statistics(self, measured: Measured) -> tuple[Array, Array]:
+        """Return statistics (anchors, sets, k) that are large under misfit, and their weights."""
+
+    @abstractmethod
+    def describe(self, measured: Measured, strongest: int) -> Description:
+        """Describe the misfit that statistic number ``strongest`` points to."""
+
+    def is_absorbed(self, measured: Measured) -> bool:
+        """Say whether the refit reproduces the features whatever the data."""
+        return False
+
+    def doubt(self, measured: Measured) -> str | None:
+        """Return a note if this probe alone makes the p-value conservative."""
+        return None
 
 
-class Probe(Protocol):
-    """Features of a batch of data sets, and the diagnoses that rest on them."""
+class BaseDiagnosis(ABC):
+    """A named question. ``weight`` is its part of its family's share of the level."""
 
-    def measure(self, sets: Sets) -> dict[str, Array]: ...
-    def diagnoses(self, observed: Sets) -> list[Diagnosis]: ...
+    name: str
+    weight: float = 1.0
+
+    @abstractmethod
+    def probes(self, context: Context) -> Iterator[Probe | Skipped]:
+        """Yield the rows that apply to a variable, and the reason for any that do not."""
+
+
+NEEDS_REPLICATES = Skipped("the likelihood cannot be sampled", "random= in the CustomDist")

@@ -1,50 +1,67 @@
-"""Prior conflict: a prior that holds the parameters away from where the data want them.
+"""A prior that holds the parameters away from where the data want them."""
 
-A refit would hide it, so this ranks the likelihood's score before any refit.
-"""
-
-from dataclasses import dataclass
+from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 
-from modelcheck.references.engine import Run
+from modelcheck.diagnoses.base import (
+    BAND_PROB,
+    BaseDiagnosis,
+    Context,
+    Description,
+    Feature,
+    Measured,
+    Probe,
+    Skipped,
+)
+from modelcheck.diagnoses.words import Words
+from modelcheck.references.conflict import Conflict, prior_conflict
+from modelcheck.results.finding import Profile
 from modelcheck.runtime.arguments import Array
-from modelcheck.stats.ranking.projection import whitener
+from modelcheck.stats.ranking.bands import band_of_curves
+
+_WORDS = Words(
+    headline="The prior conflicts with the data on {by}",
+    size="{size:.2g} sd from the likelihood's best fit",
+    advice="Check the units and widen the prior on {by}, or see whether other data pull it away.",
+)
 
 
-@dataclass(frozen=True)
-class Conflict:
-    """The test, and each parameter's pull in standard deviations of its score."""
+class PriorConflict(BaseDiagnosis):
+    name = "prior conflict"
 
-    pvalue: float
-    mcse: float
-    parameter: str
-    distance: float
-    pulls: Array
-    null_pulls: Array
+    def probes(self, context: Context) -> Iterator[Probe | Skipped]:
+        if context.reference.pull is None:
+            yield Skipped("only parameters that are refitted can show it")
+        else:
+            yield _Pull()
 
 
-def prior_conflict(run: Run) -> Conflict | None:
-    """Rank the score, averaged over posterior draws, among the replicates' scores."""
-    pull = run.reference.pull
-    if pull is None:
-        return None
-    observed, null, pulls, null_pulls = [], [], [], []
-    for sample in run.samples:
-        scores = sample.fit["score"][1:]
-        centre, whiten, spread = scores.mean(axis=0), whitener(scores), scores.std(axis=0)
-        # The median, since a few draws deep in a funnel have enormous scores.
-        observed.append(np.square(np.median((pull - centre) @ whiten, axis=0)).sum())
-        null.append(np.square((scores - centre) @ whiten).sum(axis=1))
-        spread = np.where(whiten.any(axis=1), spread, np.inf)
-        pulls.append(np.median(pull - centre, axis=0) / spread)
-        null_pulls.append((scores - centre) / spread)
-    tail, mean = run.tail(np.array(observed)[:, None], np.array(null)), np.mean(pulls, axis=0)
-    return Conflict(
-        tail.pvalue,
-        tail.mcse,
-        run.reference.pulled[int(np.abs(mean).argmax())],
-        float(np.sqrt(np.mean(observed))),
-        mean,
-        np.concatenate(null_pulls),
-    )
+class _Pull(Probe):
+    """The score before the refit, which the engine keeps for every set."""
+
+    _conflict: Conflict
+
+    @property
+    def features(self) -> list[Feature]:
+        return []
+
+    def statistics(self, measured: Measured) -> tuple[Array, Array]:
+        self._conflict = cast(Conflict, prior_conflict(measured.run))
+        return self._conflict.statistics[..., None], np.ones(1)
+
+    def describe(self, measured: Measured, strongest: int) -> Description:
+        conflict, names = self._conflict, measured.run.reference.pulled
+        labels = [
+            name if names.count(name) == 1 else f"{name}[{i - names.index(name)}]"
+            for i, name in enumerate(names)
+        ]
+        profile = Profile(
+            axis="parameter",
+            quantity="pull of the data, in sd",
+            values=conflict.pulls,
+            band=band_of_curves(conflict.null_pulls, BAND_PROB),
+            labels=tuple(labels),
+        )
+        return Description(conflict.parameter, conflict.distance, profile, _WORDS)

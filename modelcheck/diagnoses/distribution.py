@@ -1,123 +1,204 @@
 """Diagnoses of the normal scores' distribution, whatever the covariates."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import cache
+from typing import cast
 
 import numpy as np
+from scipy.special import ndtr
 
-from modelcheck.diagnoses.base import Contrast, Diagnosis, View, both_ways
+from modelcheck.diagnoses.base import (
+    NEEDS_REPLICATES,
+    BaseDiagnosis,
+    Context,
+    Feature,
+    Measured,
+    Probe,
+    Skipped,
+)
+from modelcheck.diagnoses.linear import Contrast, LinearProbe, View, both_ways, mean_effect
+from modelcheck.diagnoses.words import Words, region
+from modelcheck.model.outcome import Support
 from modelcheck.references.base import Sets
 from modelcheck.runtime.arguments import Array
-from modelcheck.stats.kernels.radial import KERNELS, kernel_root, leading_eigenpairs
-from modelcheck.stats.scores.normal import GRID, grid_index, standardised
-from modelcheck.stats.stein.operators import SteinRows
+from modelcheck.stats.kernels.products import KSD, response_root
+from modelcheck.stats.kernels.radial import KERNELS
+from modelcheck.stats.score_functions import shape_roots, skew_function, tail_function
+from modelcheck.stats.scores.grid_terms import STEIN_LOCATION, STEIN_SPREAD, SteinScores
+from modelcheck.stats.scores.normal import GRID, STEP, standardised
 
-_MMD_BANDWIDTHS = (0.15, 0.4, 1.0)
+HISTOGRAM = Feature("histogram", lambda sets: sets.scores.histogram)
+# So that a wrong location or scale does not pass for a wrong shape.
+_STANDARDISED = Feature("standardised", lambda sets: standardised(sets.scores.histogram))
+# Narrow enough to show two modes, and wide enough to hide the noise of 100 rows.
 _VIEW_BANDWIDTH = 0.35
-_RARE_ZERO = 0.03
-_ONE = np.ones(1)
-_FIRST, _SECOND = np.eye(2)
+# Sizes are measured on scores within this limit, so that one outlier is not a large kurtosis.
+_CAPPED = np.clip(GRID, -4, 4)
+# A parameter that nearly fits one of these leaves up to about a quarter of its variance. What it
+# leaves is another moment's, and would be misnamed.
+_NEARLY_FITTED, _LOOSELY_FITTED = 0.2, 0.3
+_DENSER = region("denser than", "sparser than")
+_BINARY = Skipped("a binary variable has no distribution besides its mean")
 
 
-@dataclass(frozen=True)
-class DistributionProbe:
-    """``binary`` data have no shape of their own; only ``counts`` have a share of zeros."""
+class Location(BaseDiagnosis):
+    name = "location"
+    words = Words(
+        headline="The data lie above the model",
+        headline_if_less="The data lie below the model",
+        size="by {size:.2g} sd",
+        advice="Add an intercept, or check any fixed offset.",
+        small=0.1,
+    )
 
-    n: int
-    binary: bool
-    counts: bool
-
-    def measure(self, sets: Sets) -> dict[str, Array]:
-        surprise = sets.scores.surprise
-        features = {
-            "histogram": sets.scores.histogram,
-            "extreme": np.maximum(surprise.max(axis=1), -surprise.min(axis=1))[:, None],
-        }
-        if not self.binary:
-            # So that a wrong location or scale does not pass for a wrong shape.
-            features["form"] = standardised(sets.scores.histogram)
-        if self.counts:
-            chance, zero = sets.judge.zero_probability(sets.params, sets.values), sets.y == 0
-            excess = zero if chance is None else zero - chance
-            # The score test for zero inflation weighs each zero by how unexpected it is.
-            weights = 1.0 if chance is None else 1 / (chance + _RARE_ZERO)
-            features["zeros"] = np.stack([excess.sum(axis=1), (excess * weights).sum(axis=1)], 1)
-            # Likewise, that for overdispersion weighs each count by its mean.
-            mean = (
-                sets.judge.fitted(sets.params, sets.values)
-                if sets.judge.fitted_name == "fitted mean"
-                else np.ones((1, self.n))
-            )
-            weighted = np.vecdot(sets.scores.square, mean) / np.maximum(mean.mean(axis=1), 1e-300)
-            features["squares"] = np.stack([sets.scores.square.sum(axis=1), weighted], 1)
-        return features
-
-    def diagnoses(self, observed: Sets) -> list[Diagnosis]:
-        n, z = self.n, GRID
-        smoother = KERNELS["gaussian"](z[:, None], z[::2, None], _VIEW_BANDWIDTH)
-        smoother /= n * _VIEW_BANDWIDTH * np.sqrt(2 * np.pi)
-        view = View(smoother, "normal score", "density, data minus model", z[::2])
-        extreme = float(np.abs(observed.scores.surprise).max())
-        largest = (Contrast(_ONE, 0.15 if self.binary else 0.4, "up"),)
-        found = [
-            Diagnosis("location", "histogram", both_ways(z, 1.0), view, _mean(z / n), "", 0.3),
-            Diagnosis("outliers", "extreme", largest, None, lambda *_: extreme),
-        ]
-        if self.binary:
-            return found
-        square, capped = z**2 - 1, np.clip(z, -4, 4)
-        cube, fourth = capped**3 - 3 * capped, capped**4 - 6 * capped**2 + 3
-        spread: tuple[Contrast, ...] = both_ways(square, 1.0, 0.6)
-        if self.counts:
-            spread += (Contrast(_SECOND, 1.5, "up", feature="squares"),)
-            share = View(_FIRST[:, None] / n, "", "share, data minus model", labels=("zeros",))
-            zeros = (*both_ways(_FIRST, 0.7, 0.6), Contrast(_SECOND, 1.5, "up"))
-            found.append(Diagnosis("zeros", "zeros", zeros, share, _mean(_FIRST / n), "", 0.03))
-        heavy = (Contrast(_even(z), 1.2, "up"),)
-        shape = (Contrast(_even(z), 0.6, "down"), *(Contrast(r, 0.15) for r in _kernel_roots()))
-
-        def relative_spread(counts: Array, _: Array) -> float:
-            return float(np.sqrt(np.maximum(0, 1 + counts @ square / n))) - 1
-
-        return [
-            *found,
-            Diagnosis("dispersion", "histogram", spread, view, relative_spread, "", 0.2),
-            Diagnosis("skew", "form", both_ways(_odd(z), 1.2), view, _mean(cube / n), "", 0.2),
-            Diagnosis("tails", "form", heavy, view, _mean(fourth / n), "", 0.3),
-            Diagnosis("shape", "form", shape, view, lambda f, _: np.abs(f.cumsum()).max() / n),
-        ]
+    def probes(self, context: Context) -> Iterator[Probe | Skipped]:
+        function = STEIN_LOCATION if context.reference.multiplied else GRID
+        yield LinearProbe(
+            both_ways(HISTOGRAM, function),
+            _view(context, HISTOGRAM),
+            lambda measured: float(_excess(measured, HISTOGRAM) @ GRID),
+            self.words,
+            absorbed_below=_LOOSELY_FITTED,
+        )
 
 
-def _mean(weights: Array) -> Callable[[Array, Array], float]:
-    return lambda observed, _: float(observed @ weights)
+class Dispersion(BaseDiagnosis):
+    name, weight = "dispersion", 2.0
+    words = Words(
+        headline="The data vary more than the model allows",
+        headline_if_less="The data vary less than the model expects",
+        size="spread {effect:+.0%}",
+        advice="Free the scale; for counts, try a negative binomial or a beta-binomial.",
+        advice_if_less="Free the scale, or use a likelihood that allows underdispersion.",
+        small=0.1,
+    )
+
+    def probes(self, context: Context) -> Iterator[Probe | Skipped]:
+        if context.support is Support.BINARY:
+            yield _BINARY
+            return
+        multiplied = context.reference.multiplied
+        contrasts: tuple[Contrast, ...] = both_ways(
+            HISTOGRAM, STEIN_SPREAD if multiplied else GRID**2 - 1, up=0.6
+        )
+        if context.support is Support.COUNTS and not multiplied:
+            weighted = Feature("squares by mean", _squares_by_mean)
+            contrasts += (Contrast(weighted, np.ones(1), "up", 1.5),)
+        yield LinearProbe(
+            contrasts,
+            _view(context, HISTOGRAM),
+            lambda m: float(np.sqrt(np.maximum(0, 1 + _excess(m, HISTOGRAM) @ (GRID**2 - 1)))) - 1,
+            self.words,
+            absorbed_below=_LOOSELY_FITTED if multiplied else _NEARLY_FITTED,
+        )
 
 
-def _odd(z: Array) -> Array:
-    """Skew and kurtosis grow more slowly here than z³ and z⁴, so one outlier passes for neither."""
-    return _beyond(np.vander(z, 3), z * np.hypot(z, 1.0))
+class Skew(BaseDiagnosis):
+    name, weight = "skew", 1.2
+    words = Words(
+        headline="The data are more right-skewed than the model",
+        headline_if_less="The data are more left-skewed than the model",
+        size="skewness {effect:+.2g}",
+        advice="Try a skewed likelihood, or a transform of the response.",
+        small=0.2,
+        where=_DENSER,
+    )
+
+    def probes(self, context: Context) -> Iterator[Probe | Skipped]:
+        yield _lacks_moments(context) or LinearProbe(
+            both_ways(_STANDARDISED, skew_function()),
+            _view(context, _STANDARDISED),
+            mean_effect(_STANDARDISED, (_CAPPED**3 - 3 * _CAPPED) / context.n),
+            self.words,
+            absorbed_below=_NEARLY_FITTED,
+        )
 
 
-def _even(z: Array) -> Array:
-    return _beyond(np.vander(z, 3), -np.log1p(z * z / 3))
+class Tails(BaseDiagnosis):
+    name, weight = "tails", 1.2
+    words = Words(
+        headline="The data have heavier tails than the model",
+        size="excess kurtosis {effect:+.2g}",
+        advice="Try a likelihood with heavier tails, such as Student's t.",
+        small=0.3,
+        where=_DENSER,
+    )
+
+    def probes(self, context: Context) -> Iterator[Probe | Skipped]:
+        yield _lacks_moments(context) or LinearProbe(
+            (Contrast(_STANDARDISED, tail_function(), "up"),),
+            _view(context, _STANDARDISED),
+            mean_effect(_STANDARDISED, (_CAPPED**4 - 6 * _CAPPED**2 + 3) / context.n),
+            self.words,
+            absorbed_below=_LOOSELY_FITTED,
+        )
 
 
-def _beyond(basis: Array, values: Array) -> Array:
-    """Make functions of the score orthogonal to those in ``basis``, under the standard normal."""
-    weight = np.exp(-(GRID**2) / 4)
-    return values - basis @ np.linalg.lstsq((basis.T * weight).T, (values.T * weight).T)[0]
+class Shape(BaseDiagnosis):
+    name, weight = "shape", 1.2
+    words = Words(
+        headline="The data's distribution has another shape than the model's",
+        size="{size:.1%} of the mass misplaced",
+        advice="Look for subgroups, rounding or bounds; try a mixture or another likelihood.",
+        small=0.02,
+        where=_DENSER,
+    )
+
+    def probes(self, context: Context) -> Iterator[Probe | Skipped]:
+        if context.support is Support.BINARY:
+            yield _BINARY
+            return
+        feature = HISTOGRAM if context.reference.multiplied else _STANDARDISED
+        if context.reference.multiplied:
+            contrasts = [Contrast(feature, response_root(KSD, h)) for h in KSD.alone]
+        else:
+            # Light tails are the commonest other shape, and get as much as all the kernels.
+            light = Contrast(feature, tail_function(), "down", len(shape_roots()))
+            contrasts = [light, *(Contrast(feature, root) for root in shape_roots())]
+        yield LinearProbe(
+            tuple(contrasts),
+            _view(context, feature),
+            lambda measured: float(np.abs(_excess(measured, feature).cumsum()).max()),
+            self.words,
+        )
+
+
+def _lacks_moments(context: Context) -> Skipped | None:
+    if context.support is Support.BINARY:
+        return _BINARY
+    return NEEDS_REPLICATES if context.reference.multiplied else None
+
+
+def _squares_by_mean(sets: Sets) -> Array:
+    """Weigh each count by its mean, as the score test for overdispersion does."""
+    mean = sets.fitted if sets.judge.fitted_name == "fitted mean" else np.ones(sets.y[:1].shape)
+    return (np.vecdot(sets.scores.square, mean) / np.maximum(mean.mean(axis=1), 1e-300))[:, None]
+
+
+def _excess(measured: Measured, feature: Feature) -> Array:
+    """Return the data's share of the scores at each point of the grid, less the model's."""
+    run = measured.run
+    n = run.request.subject.outcome.size
+    if not run.reference.multiplied:
+        return measured.observed(feature) / n
+    scores = [cast(SteinScores, sample.observed.scores).tabulated for sample in run.samples]
+    expected = np.diff(ndtr(GRID[:-1] + STEP / 2), prepend=0, append=1)
+    return np.mean([x.histogram[0] for x in scores], axis=0) / n - expected
+
+
+def _view(context: Context, feature: Feature) -> View:
+    if context.reference.multiplied:
+        root = response_root(KSD, KSD.alone[1])
+        bumps = root @ np.gradient(root, GRID, axis=0)[::2].T / context.n
+        return View(
+            feature, bumps, "standardised value", "Stein witness, data minus model", GRID[::2]
+        )
+    return View(
+        feature, _smoother() / context.n, "normal score", "density, data minus model", GRID[::2]
+    )
 
 
 @cache
-def _kernel_roots() -> list[Array]:
-    """Return features whose squared norm is the MMD at each bandwidth, and lastly the KSD.
-
-    What other diagnoses name is taken out, the far tails too, so that a misfit is not reported
-    twice.
-    """
-    roots = [kernel_root(KERNELS["gaussian"], GRID, bandwidth) for bandwidth in _MMD_BANDWIDTHS]
-    rows = SteinRows(GRID[:, None], KERNELS["imq"], -GRID[:, None])
-    values, vectors = leading_eigenpairs(next(rows.matrices(rows, _ONE)), 1e-4)
-    named = np.column_stack([np.vander(GRID, 3), _odd(GRID), _even(GRID)])
-    bulk = grid_index(np.clip(GRID, -2.5, 2.5))
-    return [_beyond(named, root)[bulk] for root in (*roots, vectors * np.sqrt(values))]
+def _smoother() -> Array:
+    bumps = KERNELS["gaussian"](GRID[:, None], GRID[::2, None], _VIEW_BANDWIDTH)
+    return bumps / (_VIEW_BANDWIDTH * np.sqrt(2 * np.pi))

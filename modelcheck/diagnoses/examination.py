@@ -1,32 +1,24 @@
-"""Run every diagnosis on one variable, and rank them together."""
+"""Run the chosen diagnoses on one variable, and rank them together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from modelcheck.diagnoses.base import Contrast, Diagnosis, Probe, project
-from modelcheck.diagnoses.conflict import prior_conflict
-from modelcheck.diagnoses.distribution import DistributionProbe
-from modelcheck.diagnoses.findings import conflict_finding, finding_of
-from modelcheck.diagnoses.serial import SerialProbe
-from modelcheck.diagnoses.trends import TrendProbe
-from modelcheck.model.design.covariates import Covariates, find_covariates
-from modelcheck.model.design.ordering import find_ordering
-from modelcheck.references.base import Request, Sets, replicates
-from modelcheck.references.engine import Run, disagreement, measured, prepare
+from modelcheck.diagnoses.base import Context, Description, Measured, Probe, Skipped
+from modelcheck.diagnoses.catalogue import Chosen
+from modelcheck.diagnoses.stability import MOMENTS, anchor_disagreement
+from modelcheck.model.design.design import Design
+from modelcheck.model.outcome import Outcome
+from modelcheck.references.base import Reference, Request, Sets
+from modelcheck.references.engine import measured, pilot_sets
 from modelcheck.results.finding import Finding
+from modelcheck.results.omission import Omission
 from modelcheck.results.pvalue import weakest
 from modelcheck.runtime.arguments import Array
-from modelcheck.runtime.blocks import stream
-from modelcheck.stats.ranking.combine import evidence, sidak, strongest
-
-# Prior conflict varies with the draw by nature, so it gets a small share of the level.
-_CONFLICT_SHARE = 0.055
-# One unstable statistic of many costs little of the level, however unstable it is.
-_MOST_DISAGREEMENT = 0.25
+from modelcheck.stats.ranking.combine import rank
 
 
 @dataclass(frozen=True)
@@ -38,140 +30,122 @@ class Examination:
     kind: str
     calibration: str
     n_replicates: int
-    by_construction: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
+    by_construction: tuple[str, ...]
+    not_examined: tuple[Omission, ...]
+    notes: tuple[str, ...]
 
 
-def examine(kind: str, request: Request, by: Any, order: Any) -> Examination:
-    """Look for every kind of misfit in the request's variable."""
-    subject = request.subject
-    off = isinstance(by, list | tuple) and not by
-    covariates = find_covariates(subject, by, unasked=not off)
-    ordering = find_ordering(subject, order, covariates.chosen)
-    reference = prepare(kind, request)
-    # Extra sets, not refitted, tell what sort of data these are and what the refit absorbs.
-    size = int(np.clip(50_000 // subject.outcome.size, 10, 48))
-    pilot = replicates(subject.outcome, reference.anchors[0], size, stream(request.seed, 40))
-    discrete, n = subject.outcome.discrete, subject.outcome.size
-    binary = discrete and max(pilot.y.max(), subject.y.max()) <= 1 and pilot.y.min() >= 0
-    fitted = pilot.judge.fitted_name is not None and not off and not covariates.leaky
-    probes: list[Probe] = [
-        DistributionProbe(n, binary, counts=discrete and not binary and pilot.y.min() >= 0),
-        TrendProbe(covariates.chosen, n, fitted=fitted and _varies(pilot), spread=not binary),
-    ]
-    if ordering and reference.tests_neighbours:
-        probes.append(SerialProbe(ordering, spread=not binary))
-    measure = partial(_measure, probes)
-    run = measured(reference, request, measure)
-    features = {name: run.adjusted(name) for name in run.samples[0].features}
-    before = measure(pilot) if run.samples[0].fit else {}
-    diagnoses = [d for probe in probes for d in probe.diagnoses(run.samples[0].observed)]
-    return concluded(run, diagnoses, features, before, covariates)
+class _Row(NamedTuple):
+    diagnosis: str
+    probe: Probe
+    share: float
 
 
-def concluded(
-    run: Run,
-    diagnoses: Sequence[Diagnosis],
-    features: dict[str, Array],
-    before: dict[str, Array],
-    covariates: Covariates,
-) -> Examination:
-    """Rank the diagnoses that the fit leaves open. ``before`` has features without the refit."""
-    kept, absorbed = [], []
-    for diagnosis in diagnoses:
-        if _is_absorbed(diagnosis, before.get(diagnosis.feature), features[diagnosis.feature]):
-            absorbed.append(
-                f"{diagnosis.name} by {diagnosis.by}" if diagnosis.by else diagnosis.name
-            )
-        elif np.ptp(features[diagnosis.feature], axis=1).any():
-            kept.append(diagnosis)
-    conflict, size = prior_conflict(run), sum(anchor.size for anchor in run.reference.anchors)
-    # With few replicates the share grows, or no conflict could ever be significant.
-    share = (
-        np.clip(30 / (size or run.request.n_replicates), _CONFLICT_SHARE, 0.3) if conflict else 0.0
+def examine(reference: Reference, request: Request, design: Design, chosen: Chosen) -> Examination:
+    """Look for misfit in the request's variable."""
+    outcome = request.subject.outcome
+    rows, omissions = _plan(
+        Context(request.subject, design, reference, pilot_sets(reference, request)), chosen
     )
-    findings, mcse, spread = _rank(run, kept, features, 1 - share)
-    calibration, notes = run.calibration(spread)
-    if conflict:
-        finding = conflict_finding(run, conflict, sidak(conflict.pvalue, share))
-        if not findings or finding.adjusted_pvalue < findings[0].adjusted_pvalue:
-            mcse = conflict.mcse / share * (1 - finding.adjusted_pvalue)
-        findings.append(finding)
-        absorbed = absorbed if finding.adjusted_pvalue > 0.05 else []
+    features = [MOMENTS, *(feature for row in rows for feature in row.probe.features)]
+    run = measured(reference, request, partial(_measure, {f.name: f.measure for f in features}))
+    seen = Measured(run)
+    absorbed = [row for row in rows if run.is_refitted and row.probe.is_absorbed(seen)]
+    left = [row for row in rows if not any(row is other for other in absorbed)]
+    findings, mcse, constant = _ranked(seen, left)
+    omissions += [Omission(_title(row), "it is the same in every data set") for row in constant]
+    calibration, notes = run.calibration(anchor_disagreement(seen))
+    doubts = [doubt for row in left if (doubt := row.probe.doubt(seen))]
+    # A prior that holds the parameters back leaves unfitted what the refit would absorb.
+    held_back = any(f.diagnosis == "prior conflict" and f.adjusted_pvalue <= 0.05 for f in findings)
+    omissions += [*design.left_out, *run.omissions]
     return Examination(
-        tuple(findings),
+        findings,
         mcse,
         run.reference.kind,
-        weakest(calibration, "approximate" if covariates.leaky else "exact"),
-        size,
-        tuple(absorbed),
-        (*notes, *covariates.notes),
+        weakest(calibration, design.calibration, "conservative" if doubts else "exact"),
+        run.n_replicates,
+        () if held_back else tuple(map(_title, absorbed)),
+        tuple(omission._replace(variable=outcome.name) for omission in omissions),
+        (*notes, *doubts, *design.notes),
     )
 
 
-def _measure(probes: Sequence[Probe], sets: Sets) -> dict[str, Array]:
-    return {name: x for probe in probes for name, x in probe.measure(sets).items()}
+def _plan(context: Context, chosen: Chosen) -> tuple[list[_Row], list[Omission]]:
+    """List the probes with their shares of the level, and what does not apply."""
+    rows = []
+    omissions = [Omission(name, "it was not asked for", "diagnoses=") for name in chosen.left_out]
+    for diagnosis, share in chosen.shares.items():
+        found = list(diagnosis.probes(context))
+        probes = [probe for probe in found if isinstance(probe, Probe)]
+        total = sum(probe.weight for probe in probes)
+        rows += [_Row(diagnosis.name, probe, share * probe.weight / total) for probe in probes]
+        omissions += [
+            Omission(_named(diagnosis.name, skipped.by), skipped.why, skipped.remedy)
+            for skipped in found
+            if isinstance(skipped, Skipped)
+        ]
+    return rows, omissions
 
 
-def _varies(pilot: Sets) -> bool:
-    return bool(np.ptp(pilot.judge.fitted(pilot.params, pilot.values)[0]) > 0)
+def _measure(features: Mapping[str, Callable[[Sets], Array]], sets: Sets) -> dict[str, Array]:
+    return {name: measure(sets) for name, measure in features.items()}
 
 
-def _is_absorbed(diagnosis: Diagnosis, before: Array | None, after: Array) -> bool:
-    """Compare the variance with and without the refit. What the fit absorbs is rounding noise."""
-    if before is None:
-        return False
-    first = diagnosis.contrasts[0]
-
-    def variance(features: Array) -> float:
-        projected = project(features, first.matrix)
-        return (
-            (projected if first.form == "norm" else first.statistic(projected))
-            .var(axis=0, ddof=1)
-            .sum()
+def _ranked(seen: Measured, rows: list[_Row]) -> tuple[tuple[Finding, ...], float, list[_Row]]:
+    """Return the findings, the Monte Carlo error of the worst, and the rows that never vary."""
+    tested, statistics, shares, constant = [], [], [], []
+    for row in rows:
+        values, weights = row.probe.statistics(seen)
+        if np.ptp(values, axis=1).any():
+            tested.append(row)
+            statistics.append(values)
+            shares.append(row.share * weights / weights.sum())
+        else:
+            constant.append(row)
+    if not tested:
+        return (), 0.0, constant
+    run, sizes = seen.run, [len(x) for x in shares]
+    ranking = rank(np.concatenate(statistics, axis=2), np.concatenate(shares), sizes)
+    own = np.split(ranking.by_statistic[:, 0].mean(axis=0), np.cumsum(sizes)[:-1])
+    found = []
+    for i, row in enumerate(tested):
+        description = row.probe.describe(seen, int(own[i].argmax()))
+        alone, adjusted = ranking.alone(i, run.tail), ranking.adjusted(i, run.tail)
+        finding = _finding(
+            run.request.subject.outcome, row.diagnosis, description, alone.pvalue, adjusted.pvalue
         )
-
-    return bool(variance(after[0, 1:]) < diagnosis.absorbed_below * variance(before))
-
-
-def _rank(
-    run: Run, diagnoses: Sequence[Diagnosis], features: dict[str, Array], share: float
-) -> tuple[list[Finding], float, float]:
-    """Return the findings, the Monte Carlo error of the worst, and how far the anchors disagree."""
-    if not diagnoses:
-        return [], 0.0, 0.0
-    tested = [_tested(run, d, contrast, features) for d in diagnoses for contrast in d.contrasts]
-    statistics, spreads = zip(*tested, strict=True)
-    weights = np.array([contrast.weight for d in diagnoses for contrast in d.contrasts])
-    evidences = evidence(np.stack(statistics, axis=-1))
-    overall = strongest(evidences, weights)
-    ranked, start = [], 0
-    for diagnosis in diagnoses:
-        span = slice(start, start := start + len(diagnosis.contrasts))
-        score = strongest(evidences[..., span], weights[span])
-        alone, adjusted = (run.tail(score[:, :1], null[:, 1:]) for null in (score, overall))
-        best = (evidences[:, 0, span].mean(axis=0) + np.log(weights[span])).argmax()
-        view = diagnosis.contrasts[best].view or diagnosis.view
-        pvalues = alone.pvalue, sidak(adjusted.pvalue, share)
-        finding = finding_of(run, diagnosis, view, features[diagnosis.feature], *pvalues)
-        ranked.append((adjusted.pvalue, -score[:, 0].mean(), adjusted.mcse / share, finding))
-    # Many findings tie at the smallest p-value when the misfit is gross.
-    ranked.sort(key=lambda entry: (entry[0], entry[3].small, entry[1]))
-    spread = np.average(np.minimum(spreads, _MOST_DISAGREEMENT), weights=weights)
-    return [entry[3] for entry in ranked], ranked[0][2], float(spread)
+        # Many findings tie at the smallest p-value when the misfit is gross.
+        order = adjusted.pvalue, finding.small, -ranking.by_question[:, 0, i].mean()
+        found.append((order, finding, adjusted.mcse))
+    found.sort(key=lambda entry: entry[0])
+    return tuple(finding for _, finding, _ in found), found[0][2], constant
 
 
-def _tested(
-    run: Run, diagnosis: Diagnosis, contrast: Contrast, features: dict[str, Array]
-) -> tuple[Array, float]:
-    """Return a contrast's statistic by anchor and set, and how far the anchors disagree on it."""
-    projected = project(features[contrast.feature or diagnosis.feature], contrast.matrix)
-    if diagnosis.studentised_by:
-        own = np.array([sample.features[diagnosis.studentised_by] for sample in run.samples])
-        # Never below the usual variance, lest a nearly constant set stand out.
-        projected /= np.sqrt(np.maximum(own, np.median(own, axis=1, keepdims=True) + 1e-12))
-    statistic = contrast.statistic(projected)
-    if contrast.form in ("up", "down"):
-        projected = statistic[..., None]
-    variance = np.vecdot(projected[:, 1:], projected[:, 1:]).mean(axis=1, keepdims=True)
-    return statistic, disagreement(projected[:, 0] / np.sqrt(np.maximum(variance, 1e-24)))
+def _finding(
+    outcome: Outcome, diagnosis: str, description: Description, pvalue: float, adjusted: float
+) -> Finding:
+    by, effect, profile, words = description
+    headline, size, advice = words.filled(by, effect)
+    return Finding(
+        variable=outcome.name,
+        diagnosis=diagnosis,
+        by=by,
+        effect=effect,
+        pvalue=pvalue,
+        adjusted_pvalue=adjusted,
+        small=abs(effect) < words.small,
+        headline=headline,
+        size=size,
+        where=words.where(profile),
+        advice=outcome.advice.get(diagnosis, advice),
+        profile=profile,
+    )
+
+
+def _title(row: _Row) -> str:
+    return _named(row.diagnosis, row.probe.by)
+
+
+def _named(diagnosis: str, by: str) -> str:
+    return f"{diagnosis} by {by}" if by else diagnosis

@@ -1,56 +1,26 @@
 """One variable's distribution given the parameters, on batches of parameters and data sets."""
 
-import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-import pymc as pm
-import pytensor.tensor as pt
-from pymc.distributions.mixture import MixtureRV
-from pymc.distributions.moments.means import mean
-from pymc.exceptions import UndefinedMomentException
-from pymc.pytensorf import rewrite_pregrad
-from pytensor.graph import Variable, rewrite_graph
-from pytensor.tensor.random.basic import NegBinomialRV, NormalRV, PoissonRV, StudentTRV
-from pytensor.tensor.random.op import RandomVariable
-from pytensor.tensor.random.type import RandomType
-from pytensor.tensor.rewriting.basic import topo_constant_folding
+from pytensor.graph import Variable
 
-from modelcheck.model.forms import families
+from modelcheck.model.forms import form_of
+from modelcheck.model.forms.base import Form, Scoring
+from modelcheck.model.graph.densities import logp_graph, reads_noise
+from modelcheck.model.graph.hierarchy import Hierarchy, hierarchy_of
 from modelcheck.model.graph.nodes import (
+    Function,
     ModelGraph,
     Node,
-    Params,
-    copied,
     function_of,
     value_ancestors,
 )
 from modelcheck.model.outcome import Outcome
-from modelcheck.runtime.arguments import Array
-from modelcheck.stats.scores.distributions import (
-    negative_binomial_scores,
-    poisson_scores,
-    student_scores,
-)
+from modelcheck.runtime.arguments import Array, Params
 from modelcheck.stats.scores.normal import Scores
-
-type Function = Callable[..., list[Array]]
-# A function that makes scores, and the graphs of its arguments.
-type Scoring = tuple[Callable[..., Scores], list[Variable]]
-
-# Short cuts to what ``pm.logcdf`` gives, several times as fast.
-_QUICK_SCORES: dict[type, Callable[..., Scoring]] = {
-    NormalRV: lambda y, mu, sigma: (Scores.from_normal, [(y - mu) / sigma]),
-    StudentTRV: lambda y, nu, mu, sigma: (student_scores, [(y - mu) / sigma, nu.astype("float64")]),
-    PoissonRV: lambda y, mu: (poisson_scores, [y, mu.astype("float64")]),
-    NegBinomialRV: lambda y, n, p: (
-        negative_binomial_scores,
-        [y, n.astype("float64"), p.astype("float64")],
-    ),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,10 +43,20 @@ class Likelihood:
     graph: ModelGraph
     node: Node
     outcome: Outcome
-    data: Mapping[Variable, Any]
+    data: Mapping[Variable, Array]
     template: Array
     example: Params
     fill: tuple[str, Array] | None = None
+
+    @property
+    def form(self) -> Form:
+        """What sort of likelihood this is."""
+        return form_of(self.node.dist)
+
+    def hierarchy(self, example: Params) -> Hierarchy:
+        """Sort the free variables that the likelihood depends on."""
+        data = {**self.data, self.node.value: self.observed(example)[0]}
+        return hierarchy_of(self.graph, self.node, data, example, self.outcome.size)
 
     def observed(self, params: Params) -> Array:
         """Return the observed values, with latent or imputed entries taken from ``params``."""
@@ -151,7 +131,7 @@ class Likelihood:
                 f"The distribution function of {self.outcome.name!r} is NaN at some parameter "
                 "values. Check that they are valid, and any logcdf function of your own."
             )
-        return self._scoring[0](*found)
+        return self._scoring.convert(*found)
 
     def zero_probability(self, params: Params, values: Array) -> Array | None:
         """Return each observation's chance of being zero, where the log-density gives it."""
@@ -166,7 +146,11 @@ class Likelihood:
 
     def fitted(self, params: Params, values: Array) -> Array:
         """Return each observation's mean or, where PyMC has none, its predictor."""
-        assert self._fitted is not None
+        if self._fitted is None:
+            raise ValueError(
+                f"The likelihood of {self.outcome.name!r} gives no fitted values. Compute them "
+                "from sets.params."
+            )
         [found] = self._fitted[1](params, values)
         return self._pick(found, 1)
 
@@ -178,9 +162,7 @@ class Likelihood:
     @cached_property
     def _sampler(self) -> Function:
         node = self.node
-        start = self.graph.once(
-            ("start", node), lambda: families.starting_from(node.dist, node.value)
-        )
+        start = self.graph.once(("start", node), lambda: self.form.started_from(node.value))
         return self.function([start])
 
     @cached_property
@@ -189,17 +171,17 @@ class Likelihood:
 
     @cached_property
     def _scoring(self) -> Scoring | None:
-        return self.graph.once(("scores", self.node), lambda: _scoring(self.node))
+        return self.graph.once(("scores", self.node), lambda: self.form.scoring(self.node.value))
 
     @cached_property
     def _scorer(self) -> Function:
         assert self._scoring is not None
-        return self.function(self._scoring[1])
+        return self.function(self._scoring.arguments)
 
     @cached_property
     def _fitted(self) -> tuple[str, Function] | None:
         key, example = ("fitted", self.node), self.example
-        for name, graph in self.graph.once(key, lambda: _fitted_graphs(self.graph, self.node)):
+        for name, graph in self.graph.once(key, self._fitted_graphs):
             function = self.function([graph])
             if (
                 name == "fitted mean"
@@ -208,76 +190,19 @@ class Likelihood:
                 return name, function
         return None
 
-
-def logp_graph(graph: ModelGraph, node: Node) -> Variable | None:
-    """Return a variable's stabilised log-density given its parents, or None if it has none."""
-
-    def build() -> Variable | None:
-        found = _derived(pm.logp, node.dist, node.value)
-        return None if found is None else rewrite_pregrad(copied([found]))[0]
-
-    return graph.once(("logp", node), build)
-
-
-def _derived(function: Callable[..., Variable], dist: Variable, value: Variable) -> Variable | None:
-    """Apply ``pm.logp`` or ``pm.logcdf``; a Simulator's is random, and so of no use."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            found = function(_folded(dist), value)
-    except (NotImplementedError, TypeError):
-        return None
-    return None if _reads_noise(found) else found
-
-
-def _folded(dist: Variable) -> Variable:
-    """Fold constants, by which PyMC recognises an infinite bound and leaves its term out."""
-    return rewrite_graph(copied([dist])[0], include=(), custom_rewrite=topo_constant_folding)
-
-
-def _reads_noise(graph: Variable) -> bool:
-    read = (v.owner for v in value_ancestors([graph]) if v.owner)
-    return any(isinstance(x.type, RandomType) for node in read for x in node.inputs)
-
-
-def _scoring(node: Node) -> Scoring | None:
-    dist, value = families.univariate(node.dist, node.value)
-    op = dist.owner.op
-    convert: Callable[..., Scores] = Scores.from_cdf
-    if type(op) in _QUICK_SCORES:
-        convert, graphs = _QUICK_SCORES[type(op)](value, *op.dist_params(dist.owner))
-    elif (logcdf := _derived(pm.logcdf, dist, value)) is None:
-        return None
-    elif node.discrete and (logp := _derived(pm.logp, dist, value)) is not None:
-        graphs = [upper := pt.exp(logcdf), upper - pt.exp(logp)]
-    elif not node.discrete and not _may_have_atoms(dist):
-        graphs = [pt.exp(logcdf)]
-    else:
-        below = value - (1 if node.discrete else pt.maximum(1e-12 * pt.abs(value), 1e-300))
-        graphs = [pt.exp(logcdf), pt.exp(_derived(pm.logcdf, dist, below))]
-    return convert, [families.in_value_order(node.dist, graph) for graph in graphs]
-
-
-def _may_have_atoms(dist: Variable) -> bool:
-    """Say whether a variable with float values is anything but a mixture of plain densities."""
-    op = dist.owner.op
-    if isinstance(op, MixtureRV):
-        return any(map(_may_have_atoms, dist.owner.inputs[2:]))
-    return not (isinstance(op, RandomVariable) and dist.dtype.startswith("float"))
-
-
-def _fitted_graphs(graph: ModelGraph, node: Node) -> list[tuple[str, Variable]]:
-    """List what may serve as fitted values, best first."""
-    if families.time_axis(node.dist) is not None:
-        return []
-    try:
-        return [("fitted mean", mean(node.dist))]
-    except (NotImplementedError, UndefinedMomentException):
+    def _fitted_graphs(self) -> list[tuple[str, Variable]]:
+        """List what may serve as fitted values, best first."""
+        dist = self.node.dist
+        if (mean := self.form.mean(self.node.value)) is not None:
+            return [("fitted mean", mean)]
+        if self.form.time_axis is not None:
+            return []
         # Breadth first, so the parameters nearest to the distribution come first.
         return [
             ("predictor", variable)
-            for variable in value_ancestors([node.dist])
-            if getattr(variable.type, "broadcastable", None) == node.dist.broadcastable
+            for variable in value_ancestors([dist])
+            if getattr(variable.type, "broadcastable", None) == dist.broadcastable
             and variable.dtype.startswith("float")
-            and graph.parents(variable)
-            and not _reads_noise(variable)
+            and self.graph.parents(variable)
+            and not reads_noise(variable)
         ]

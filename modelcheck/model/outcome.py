@@ -2,11 +2,30 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 import numpy as np
 import pandas as pd
 
 from modelcheck.runtime.arguments import Array
+
+
+class Support(Enum):
+    """The sort of values that a variable takes."""
+
+    CONTINUOUS = auto()
+    BINARY = auto()
+    COUNTS = auto()
+    INTEGERS = auto()
+
+    @classmethod
+    def of_replicates(cls, replicates: Array) -> "Support":
+        """Tell it from simulated values, where the likelihood's form does not say."""
+        if (replicates.astype(float) % 1).any():
+            return cls.CONTINUOUS
+        if replicates.min() < 0:
+            return cls.INTEGERS
+        return cls.BINARY if replicates.max() <= 1 else cls.COUNTS
 
 
 @dataclass(frozen=True)
@@ -24,6 +43,8 @@ class Outcome:
         They differ by the first values of a time series, and are None where they mean all.
     time_axis
         The axis of a time-series likelihood.
+    support, advice
+        As the likelihood's form gives them, if there is one.
     """
 
     name: str
@@ -36,6 +57,8 @@ class Outcome:
     present: Array | None = None
     n_missing: int = 0
     time_axis: int | None = None
+    support: Support | None = None
+    advice: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def size(self) -> int:

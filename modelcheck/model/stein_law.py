@@ -4,21 +4,19 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.moments.means import mean
-from pymc.distributions.shape_utils import change_dist_size
-from pymc.distributions.timeseries import RandomWalkRV
-from pymc.exceptions import UndefinedMomentException
 from pytensor.gradient import NullTypeGradError, grad
+from pytensor.graph import Variable
 
-from modelcheck.model.forms import families
-from modelcheck.model.graph.nodes import ModelGraph, Node, Params, function_of
-from modelcheck.model.likelihood import Likelihood, logp_graph
-from modelcheck.model.target import point_mass_family
-from modelcheck.runtime.arguments import Array
+from modelcheck.model.forms import form_of
+from modelcheck.model.graph.densities import logp_graph, point_mass_family
+from modelcheck.model.graph.nodes import Function, ModelGraph, Node, function_of
+from modelcheck.model.internals import UndefinedMomentException, change_dist_size, is_a, mean
+from modelcheck.model.likelihood import Likelihood
+from modelcheck.runtime.arguments import Array, Params
 
 _MOST_COLUMNS = 32
 _CELLS_AT_ONCE = 2**19
@@ -112,26 +110,26 @@ class SteinLaw:
             points = whole
         return points.reshape(-1, *own.shape[1:]).astype(self._graphs.at.dtype, copy=False)
 
-    def _function(self, output: Any, *extra: Any) -> Callable[..., list[Array]]:
+    def _function(self, output: Variable, *extra: Variable) -> Function:
         likelihood = self.likelihood
         return function_of(
             likelihood.graph, [output], likelihood.data, likelihood.node.value, *extra
         )
 
     @cached_property
-    def _points(self) -> Callable[..., list[Array]]:
+    def _points(self) -> Function:
         return self._function(self._graphs.points)
 
     @cached_property
-    def _mean(self) -> Callable[..., list[Array]]:
+    def _mean(self) -> Function:
         return self._function(self._graphs.mean)
 
     @cached_property
-    def _logp(self) -> Callable[..., list[Array]]:
+    def _logp(self) -> Function:
         return self._function(self._graphs.logp, self._graphs.at)
 
     @cached_property
-    def _slope(self) -> Callable[..., list[Array]]:
+    def _slope(self) -> Function:
         return self._function(self._graphs.slope, self._graphs.at)
 
 
@@ -139,11 +137,11 @@ class SteinLaw:
 class _Graphs:
     """``logp`` and ``slope`` are taken ``at`` a tensor that stands for ``points``."""
 
-    points: Any
-    at: Any
-    logp: Any
-    slope: Any
-    mean: Any
+    points: Variable
+    at: Variable
+    logp: Variable
+    slope: Variable | None
+    mean: Variable | None
 
     @classmethod
     def of(cls, graph: ModelGraph, node: Node, name: str) -> "_Graphs":
@@ -152,10 +150,11 @@ class _Graphs:
                 f"{name!r} mixes DiracDelta with a density, and the KSD allows point masses only "
                 "at the ends of the support. Use mc.mmd_check."
             )
-        marginal, points = families.univariate(node.dist, node.value)
+        form = form_of(node.dist)
+        marginal, points = form.univariate(node.value)
         at = pt.tensor("at", dtype=points.dtype, shape=node.value.type.shape)
-        walk = isinstance(node.dist.owner.op, RandomWalkRV)
-        value = pt.moveaxis(at, families.time_axis(node.dist), 0) if walk else at
+        walk = is_a(node.dist, pm.RandomWalk)
+        value = pt.moveaxis(at, form.time_axis, 0) if walk else at
         law = change_dist_size(marginal, tuple(value.shape)) if walk else marginal
         logp = logp_graph(graph, Node(node.name, law, value))
         if logp is None:
@@ -167,7 +166,7 @@ class _Graphs:
         with suppress(NullTypeGradError, NotImplementedError):
             slope = None if node.discrete else grad(logp.sum(), at, disconnected_inputs="ignore")
         with suppress(NotImplementedError, UndefinedMomentException):
-            centre = families.in_value_order(node.dist, pt.zeros_like(points) + mean(marginal))
+            centre = form.in_value_order(pt.zeros_like(points) + mean(marginal))
         if logp.ndim == at.ndim:
-            logp = families.in_value_order(node.dist, logp)
-        return cls(families.in_value_order(node.dist, points), at, logp, slope, centre)
+            logp = form.in_value_order(logp)
+        return cls(form.in_value_order(points), at, logp, slope, centre)

@@ -31,7 +31,7 @@ type Visuals = Mapping[str, Mapping[str, Any] | bool]
 
 
 @dataclass(frozen=True)
-class Frame:
+class Page:
     """What a backend needs to arrange a figure around its panels."""
 
     rows: int
@@ -143,7 +143,7 @@ def _require_facets(collection: PlotCollection, n_panels: int, backend: str) -> 
 
 def _arranged(
     panels: Sequence[Panel], title: str, cols: int, figure_kwargs: dict[str, Any], styles: Any
-) -> tuple[list[Panel], Frame]:
+) -> tuple[list[Panel], Page]:
     """Fit all text to the figure's size, which is taken out of ``figure_kwargs`` or chosen."""
     rows, size = -(-len(panels) // cols), figure_kwargs.pop("figsize", None)
     dots = 100 if figure_kwargs.pop("figsize_units", "inches") == "inches" else 1
@@ -173,7 +173,7 @@ def _arranged(
     title = wrapped(title, (across * cols - 40) / (1.1 * _CHARACTER * (_TITLE_SIZE + 2)))
     lines = max(len(panel.title.splitlines()) for panel in panels)
     legend = list(entries.values())
-    frame = Frame(rows, cols, (across * cols, 0), title, lines, tick_width, colorbar, legend)
+    frame = Page(rows, cols, (across * cols, 0), title, lines, tick_width, colorbar, legend)
     height = rows * (down + 18 * lines) + 24 * (len(title.splitlines()) + frame.legend_rows)
     return panels, replace(frame, size=(across * cols, size[1] * dots if size else height))
 

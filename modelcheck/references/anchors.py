@@ -8,12 +8,13 @@ import numpy as np
 from modelcheck.model.graph.hierarchy import Hierarchy
 from modelcheck.model.graph.nodes import Node
 from modelcheck.model.graph.prior import ImproperPriorError, Prior
+from modelcheck.model.inputs.modelled import ModelledSubject
 from modelcheck.model.inputs.posterior import Posterior
 from modelcheck.model.likelihood import Likelihood
-from modelcheck.references.base import Anchor, Draw, Judge, Params, Request, rows_of
+from modelcheck.references.base import Anchor, Draw, Judge, Request, rows_of
 from modelcheck.references.judges import RankJudge
-from modelcheck.runtime.arguments import Array
-from modelcheck.runtime.blocks import stream
+from modelcheck.runtime.arguments import Array, Params
+from modelcheck.runtime.streams import Stream, stream
 
 # Effects are redrawn only if the posterior keeps this share of their prior variance. Otherwise the
 # data pin them down, and a refit from far-flung new values would be slow for no gain.
@@ -50,32 +51,21 @@ class ShownAt:
         return rows_of(self.shown, slice(rows.start, rows.stop)), self.draw(rows, rng)[1]
 
 
-def likelihood_of(request: Request) -> Likelihood:
-    assert request.subject.likelihood is not None
-    return request.subject.likelihood
-
-
-def posterior_of(request: Request, kind: str) -> Posterior:
-    if request.subject.posterior is None:
-        raise ValueError(f"kind={kind!r} needs a fit or params=, but idata has no posterior.")
-    return request.subject.posterior
-
-
 def anchors_at(
-    request: Request, points: Sequence[Params], redrawn: Prior | None = None
+    request: Request[ModelledSubject], points: Sequence[Params], redrawn: Prior | None = None
 ) -> list[Anchor]:
     """Share the replicates equally among ``points``."""
-    likelihood, anchors = likelihood_of(request), []
+    likelihood, anchors = request.subject.likelihood, []
     if not likelihood.can_sample(points[0]):
         raise cannot_sample(likelihood)
     for i, point in enumerate(points):
         simulate = Simulator(likelihood, point, redrawn)
         judge: Judge = likelihood
-        if request.uses == "scores" and not likelihood.has_scores:
+        if request.needs.scores and not likelihood.has_scores:
             judge = RankJudge.from_draws(
                 likelihood.outcome,
                 simulate,
-                stream(request.seed, 20, i),
+                stream(request.seed, Stream.REFERENCE_DRAWS, i),
                 source=likelihood if redrawn is None else None,
             )
         size = -(-request.n_replicates // len(points))

@@ -3,22 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import import_module
 from operator import attrgetter
-from typing import Any
 
 import numpy as np
 
-from modelcheck.model.subject import Subject, read_subjects
-from modelcheck.references.base import Measure, Reference, Request, Sample, collect
+from modelcheck.references.base import AtAnchor, Measure, Reference, Request, Sets
+from modelcheck.references.collecting import collect
+from modelcheck.results.omission import Omission
 from modelcheck.results.pvalue import weakest
-from modelcheck.runtime.arguments import Array, count, one_of
-from modelcheck.stats.ranking.projection import residuals, whitener
+from modelcheck.runtime.arguments import Array
+from modelcheck.runtime.streams import Stream, stream
+from modelcheck.stats.ranking.projection import can_regress, residuals, whitener
 from modelcheck.stats.ranking.tail import Tail, tail_probability
-
-KINDS = ("calibrated", "posterior", "prior", "plugin", "frequentist", "holdout")
-MOST_REPLICATES = 1_000_000
-MOST_CELLS = 10**11
 
 # Anchors agree if the observed features differ between them by less than this share of the
 # features' null variance.
@@ -30,61 +26,43 @@ _RIDGE = 0.01
 _pvalue = attrgetter("pvalue")
 
 
-def subjects_for(
-    kind: str,
-    idata: Any,
-    model: Any,
-    var_names: Any,
-    *,
-    seed: int,
-    params: Any,
-    holdout: Any,
-    potentials: str,
-) -> list[Subject]:
-    """Read the inputs of a check, and refuse options that its kind would ignore."""
-    one_of("kind", kind, KINDS)
-    if params is not None and kind not in ("plugin", "frequentist"):
-        raise ValueError(
-            f'params has no meaning for kind={kind!r}. Use kind="plugin" or "frequentist".'
-        )
-    if (holdout is not None) != (kind == "holdout"):
-        raise ValueError(
-            'kind="holdout" and holdout= go together. Pass both, with holdout mapping the '
-            "pm.Data names, the response included, to their new values."
-        )
-    need_fit = kind != "prior" and params is None
-    return read_subjects(
-        idata,
-        model,
-        var_names,
-        seed=seed,
-        need_fit=need_fit,
-        holdout=holdout,
-        potentials=potentials,
-    )
-
-
-def replicates_for(subject: Subject, n_replicates: Any, most: int = 2000) -> int:
-    """Check the number of replicates, or choose it: ``most`` for small data, 500 for large."""
-    n = subject.outcome.size
-    if n_replicates is None:
-        return int(np.clip(250 * most // n, 500, most))
-    n_replicates = count("n_replicates", n_replicates, least=19, most=MOST_REPLICATES)
-    if n_replicates * n > MOST_CELLS:
-        raise ValueError(
-            f"n_replicates={n_replicates:,} of {n:,} observations is over the limit of "
-            f"{MOST_CELLS:.0e} simulated values. Use at most {MOST_CELLS // n:,} replicates."
-        )
-    return n_replicates
-
-
 @dataclass(frozen=True)
 class Run:
     """The features of the observed and replicated sets, anchor by anchor."""
 
     request: Request
     reference: Reference
-    samples: Sequence[Sample]
+    samples: Sequence[AtAnchor]
+    measure: Measure
+
+    @property
+    def is_refitted(self) -> bool:
+        return bool(self.samples[0].fit)
+
+    @property
+    def n_replicates(self) -> int:
+        return sum(anchor.size for anchor in self.reference.anchors)
+
+    @cached_property
+    def unfitted(self) -> dict[str, Array]:
+        """The features of a few sets that were not refitted, which show what the refit absorbs."""
+        return self.measure(pilot_sets(self.reference, self.request))
+
+    @property
+    def omissions(self) -> list[Omission]:
+        """The steps of the method that could not be taken, or that fell short."""
+        found = list(self.reference.omissions)
+        if not self.is_refitted:
+            return found
+        failed = np.concatenate([sample.fit["failed"] for sample in self.samples])
+        if failed.any():
+            why = "they ended far from their modes, and were kept as they were"
+            found.append(Omission(f"the refits of {failed.sum()} of {len(failed)} data sets", why))
+        width = self.samples[0].fit["gradient"].shape[1]
+        if width and not can_regress(len(failed), width):
+            why = f"{width} parameters need {4 * width} replicates"
+            found.append(Omission("the adjustment for unfinished refits", why, "n_replicates="))
+        return found
 
     def adjusted(self, name: str) -> Array:
         """Return a feature (anchors, sets, k), centred, less what one more step would remove.
@@ -129,12 +107,13 @@ class Run:
         return weakest(label, subject.calibration), notes
 
 
-def prepare(kind: str, request: Request) -> Reference:
-    """Set up a kind's anchors. A check may draw pilot sets there to choose its measure."""
-    # Each kind is imported when asked for, since stored replicates need no PyMC.
-    if request.subject.likelihood is None:
-        return import_module("modelcheck.references.kinds.stored").stored(request, kind)
-    return getattr(import_module(f"modelcheck.references.kinds.{kind}"), kind)(request)
+def pilot_sets(reference: Reference, request: Request) -> Sets:
+    """Draw a few extra sets at the first anchor, without refitting them."""
+    outcome, anchor = request.subject.outcome, reference.anchors[0]
+    # Ten give a variance to within a factor of three, and absorbed features differ by far more.
+    size = min(anchor.size, int(np.clip(50_000 // outcome.size, 10, 48)))
+    params, values = anchor.draw(range(size), stream(request.seed, Stream.PILOT))
+    return Sets(outcome, values, params, anchor.judge)
 
 
 def measured(reference: Reference, request: Request, measure: Measure) -> Run:
@@ -142,7 +121,7 @@ def measured(reference: Reference, request: Request, measure: Measure) -> Run:
     samples = collect(reference, measure, request)
     if reference.fallback and (fallback := reference.fallback(samples)):
         return measured(fallback, request, measure)
-    return Run(request, reference, samples)
+    return Run(request, reference, samples, measure)
 
 
 def disagreement(standardised: Array) -> float:

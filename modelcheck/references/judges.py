@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from modelcheck.model.outcome import Outcome
-from modelcheck.references.base import BLOCK_CELLS, Draw, Judge, Params
-from modelcheck.runtime.arguments import Array
+from modelcheck.references.base import BLOCK_CELLS, Draw, Judge
+from modelcheck.runtime.arguments import Array, Params
 from modelcheck.runtime.blocks import block_sizes
 from modelcheck.stats.scores.normal import Scores, scores_by_rank
 
@@ -43,7 +43,8 @@ class RankJudge:
         return scores_by_rank(self.outcome.pick(values), self.ordered, self.cumulative)
 
     def fitted(self, params: Params, values: Array) -> Array:
-        assert self.source is not None
+        if self.source is None or self.source.fitted_name is None:
+            return self.ordered.mean(axis=0, keepdims=True)
         return self.source.fitted(params, values)
 
     def zero_probability(self, params: Params, values: Array) -> None:

@@ -7,16 +7,21 @@ import numpy as np
 
 from modelcheck.model.graph.hierarchy import Hierarchy
 from modelcheck.model.graph.objective import Objective
-from modelcheck.references.anchors import likelihood_of
-from modelcheck.references.base import BLOCK_CELLS, Anchor, Params, Request, rows_of
-from modelcheck.runtime.arguments import Array
-from modelcheck.runtime.blocks import stream
+from modelcheck.model.inputs.modelled import ModelledSubject
+from modelcheck.references.base import BLOCK_CELLS, Anchor, Request, rows_of
+from modelcheck.results.omission import Omission
+from modelcheck.runtime.arguments import Array, Params
+from modelcheck.runtime.streams import Stream, stream
 from modelcheck.stats.refit import Curvature, estimate_curvature, refit
 
 # A set is refitted until one more step would move its normal scores by about the root of this.
 # With many observations for each parameter that holds from the start, and no step is taken.
 _TOLERANCE = 4e-4
+# A statistic that is not linear in the gradient left over needs that gradient to be small.
+_CLOSE_TOLERANCE, _LOOSEST_CLOSE_TOLERANCE = 1e-5, 0.02
+# Each dense coordinate of the curvature costs one more gradient.
 _MOST_DENSE = 64
+# Features are regressed on this many coordinates at most, which 800 replicates can bear.
 _MOST_REPORTED = 200
 
 
@@ -53,6 +58,7 @@ class Refitter:
             "score": end.initial_gradient[:, self.reported],
             "gradient": end.gradient[:, self.reported],
             "shift": np.where(self.moving, moved, end.gradient)[:, self.reported],
+            "failed": end.failed,
         }
 
 
@@ -64,8 +70,10 @@ class Refitting:
     the anchor, and is allowed for to first order through its score.
     """
 
-    def __init__(self, request: Request, hierarchy: Hierarchy, draws: Params) -> None:
-        self._request, likelihood = request, likelihood_of(request)
+    def __init__(
+        self, request: Request[ModelledSubject], hierarchy: Hierarchy, draws: Params
+    ) -> None:
+        self._request, likelihood = request, request.subject.likelihood
         self._objective = objective = Objective(
             likelihood.graph,
             likelihood.data,
@@ -84,7 +92,7 @@ class Refitting:
             # With so many effects the joint mode would also shrink the noise to nothing.
             top = tuple(node for node in top if node.bijection is None)
         moving = [node for node in (*top, *hierarchy.latent) if node not in hierarchy.costly]
-        if request.uses == "scores" and not likelihood.has_scores:
+        if request.needs.scores and not likelihood.has_scores:
             moving = []
         self._groups = sorted((objective.indices([node]) for node in moving), key=len)
         self._has_latent = bool(hierarchy.latent)
@@ -93,6 +101,10 @@ class Refitting:
         )
         self._reported = objective.indices(outer)[:_MOST_REPORTED]
         self.names = tuple(n.name for n in outer for _ in objective.indices([n]))[:_MOST_REPORTED]
+        self.omissions: tuple[Omission, ...] = ()
+        if beyond := len(objective.indices(outer)) - len(self.names):
+            why = f"only {_MOST_REPORTED} parameters are tested and allowed for to first order"
+            self.omissions = (Omission(f"the pull of {beyond} parameters", why),)
 
     @property
     def possible(self) -> bool:
@@ -102,8 +114,8 @@ class Refitting:
         """Give each anchor its own refit; ``tight`` takes every set all the way to its mode."""
         n = self._request.subject.outcome.size
         tolerance = 1e-8 if tight else _TOLERANCE * n
-        if self._request.uses != "scores":
-            tolerance = min(tolerance, 1e-5 * n)
+        if self._request.needs.close_fit:
+            tolerance = min(tolerance, _CLOSE_TOLERANCE * n, _LOOSEST_CLOSE_TOLERANCE)
         moving = np.zeros(self._objective.size, bool)
         moving[np.concatenate([np.empty(0, int), *self._groups])] = True
         max_steps = 10 if self._has_latent and not tight else 40
@@ -112,7 +124,7 @@ class Refitting:
                 anchor,
                 refitter=Refitter(
                     self._objective,
-                    self._curvature(anchor, stream(self._request.seed, 30, i)),
+                    self._curvature(anchor, stream(self._request.seed, Stream.CURVATURE, i)),
                     self._reported,
                     moving,
                     tolerance,
@@ -124,7 +136,7 @@ class Refitting:
 
     def scores_at(self, draws: Params) -> Array:
         """Return the likelihood's score for the observed data at each of ``draws``."""
-        likelihood, objective = likelihood_of(self._request), self._objective
+        likelihood, objective = self._request.subject.likelihood, self._objective
         size, step = max(map(len, draws.values())), max(1, BLOCK_CELLS // likelihood.template.size)
         parts = [rows_of(draws, slice(i, i + step)) for i in range(0, size, step)]
         scores = [objective(objective.pack(x), x, likelihood.observed(x))[1] for x in parts]
@@ -152,10 +164,12 @@ class Refitting:
         return estimate_curvature(gradient_at, objective.scale, dense, self._groups[n_dense:], rng)
 
 
-def refitting_for(request: Request, hierarchy: Hierarchy, draws: Params) -> Refitting | None:
+def refitting_for(
+    request: Request[ModelledSubject], hierarchy: Hierarchy, draws: Params
+) -> Refitting | None:
     """Return the model's refit, or None where it has no parameter or no gradient."""
     variables = (*hierarchy.top, *hierarchy.hyper, *hierarchy.latent)
-    if not variables or likelihood_of(request).logp_graph is None:
+    if not variables or request.subject.likelihood.logp_graph is None:
         return None
     refitting = Refitting(request, hierarchy, draws)
     return refitting if refitting.possible else None

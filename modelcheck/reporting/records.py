@@ -19,6 +19,7 @@ def as_record(result: CheckResult | Comparison) -> dict[str, Any]:
             {name: value for name, value in _simple_fields(finding).items() if name not in _STAMPS}
             for finding in result.findings
         ]
+        record["not_examined"] = [omission._asdict() for omission in result.not_examined]
     else:
         record["models"] = result.summary().reset_index().to_dict("records")
         record["closeness"] = result.closeness.to_dict("records")

@@ -13,10 +13,10 @@ import numpy as np
 import xarray as xr
 
 import modelcheck.results
+from modelcheck.results.migrations import FORMAT_VERSION, migrated
 from modelcheck.results.storage import from_node, to_node
 from modelcheck.version import __version__
 
-FORMAT_VERSION = 1
 GROUP = "model_check"
 
 _TYPES: dict[str, type["Result"]] = {}
@@ -86,7 +86,7 @@ def from_datatree(tree: xr.DataTree) -> Result:
             f"tree has format version {tree.attrs['format_version']}, and this modelcheck reads up "
             f"to {FORMAT_VERSION}. Upgrade modelcheck."
         )
-    return _from_tree(tree)
+    return _from_tree(tree, int(tree.attrs["format_version"]))
 
 
 def _frozen(value: Any) -> Any:
@@ -136,7 +136,7 @@ def _to_child(value: Any, stamped: bool) -> xr.DataTree | None:
     return xr.DataTree(xr.Dataset(attrs={"keys": json.dumps(keys)}), children=children)
 
 
-def _from_tree(tree: xr.DataTree) -> Result:
+def _from_tree(tree: xr.DataTree, version: int = FORMAT_VERSION) -> Result:
     name = tree.attrs["result_type"]
     if name not in _TYPES:
         for module in pkgutil.iter_modules(modelcheck.results.__path__):
@@ -145,15 +145,15 @@ def _from_tree(tree: xr.DataTree) -> Result:
         raise ValueError(f"tree holds a {name}, which this modelcheck lacks. Upgrade modelcheck.")
     values = json.loads(tree.attrs["fields"])
     values |= {str(key): float(number) for key, number in tree.data_vars.items()}
-    values |= {key: _from_child(child) for key, child in tree.children.items()}
-    return _TYPES[name](**values)
+    values |= {key: _from_child(child, version) for key, child in tree.children.items()}
+    return _TYPES[name](**migrated(name, values, version))
 
 
-def _from_child(node: xr.DataTree) -> Any:
+def _from_child(node: xr.DataTree, version: int) -> Any:
     if "result_type" in node.attrs:
-        return _from_tree(node)
+        return _from_tree(node, version)
     if "keys" not in node.attrs:
         return from_node(node)
-    items = [_from_tree(node.children[f"item_{i}"]) for i in range(len(node.children))]
+    items = [_from_tree(node.children[f"item_{i}"], version) for i in range(len(node.children))]
     keys = json.loads(node.attrs["keys"])
     return items if keys is None else dict(zip(keys, items, strict=True))

@@ -8,6 +8,8 @@ import pandas as pd
 
 from modelcheck.results.base import Result
 from modelcheck.results.finding import Finding
+from modelcheck.results.omission import Omission
+from modelcheck.results.text import brief_list
 
 COLUMNS = ("variable", "diagnosis", "by", "effect", "pvalue", "adjusted_pvalue")
 _MOST_PRINTED = 4
@@ -29,6 +31,9 @@ class CheckResult(Result):
         Every diagnosis, worst first.
     by_construction
         What the fit reproduces whatever the data, and so could not be criticised.
+    not_examined
+        Each diagnosis that did not apply, covariate left out and step that fell short, with the
+        reason and any argument that would bring it in.
     notes
         What a reader must know to trust the p-value.
     random_seed
@@ -45,8 +50,14 @@ class CheckResult(Result):
     n_replicates: int
     findings: tuple[Finding, ...]
     by_construction: tuple[str, ...] = ()
+    not_examined: tuple[Omission, ...] = ()
     notes: tuple[str, ...] = ()
     random_seed: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # They are saved as plain lists.
+        object.__setattr__(self, "not_examined", tuple(Omission(*x) for x in self.not_examined))
 
     @property
     def flagged(self) -> tuple[Finding, ...]:
@@ -123,7 +134,16 @@ class CheckResult(Result):
                 closing.append(
                     f"Fitted by construction, so not criticised: {', '.join(self.by_construction)}."
                 )
+        if not flagged and (optional := self._could_be_examined()):
+            closing.append(f"Not examined: {optional}.")
         return basis, shown, closing + [f"Note: {note}" for note in self.notes]
+
+    def _could_be_examined(self) -> str:
+        by_remedy: dict[str, dict[str, None]] = {}
+        for omission in self.not_examined:
+            if omission.remedy:
+                by_remedy.setdefault(omission.remedy, {})[omission.what] = None
+        return "; ".join(f"{brief_list(list(x))} ({remedy})" for remedy, x in by_remedy.items())
 
     def __str__(self) -> str:
         basis, shown, closing = self.details()

@@ -9,3 +9,10 @@ def describe_span(low: float, high: float) -> str:
         return f"{low:.4g}"
     digits = 3 + max(0, int(np.log10(max(abs(low), abs(high)) / (high - low))))
     return f"{low:.{digits}g} to {high:.{digits}g}"
+
+
+def brief_list(names: list[str], most: int = 4) -> str:
+    """Join names, counting any beyond the first few."""
+    if len(names) <= most + 1:
+        return ", ".join(names)
+    return f"{', '.join(names[:most])} and {len(names) - most} more"

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 type Array = NDArray[Any]
+# Variables by name. Each has a first axis of data sets, whose length is one if all sets share it.
+type Params = dict[str, Array]
 
 MAX_RESAMPLES = 10_000_000
 

@@ -10,10 +10,13 @@ from modelcheck.runtime.arguments import Array
 # Maps points, and the rows of the batch that they belong to, to log-densities and gradients.
 type LogDensity = Callable[[Array, Array], tuple[Array, Array]]
 
+# Steps whose curvature is remembered. Refits seldom take more.
 _MEMORY = 6
 _RIDGE = 1e-6
 # A step must gain this share of what its slope promised.
 _SUFFICIENT = 0.05
+# A Newton decrement of 4 leaves a set two standard errors from its mode.
+_FAR_FROM_MODE = 4.0
 
 
 @dataclass(frozen=True)
@@ -75,11 +78,15 @@ def estimate_curvature(
 
 @dataclass(frozen=True)
 class Refit:
-    """Where each data set ended, with its gradient there and at the start."""
+    """Where each data set ended, with its gradient there and at the start.
+
+    ``failed`` marks the sets with no finite density at the start, or still far from their mode.
+    """
 
     point: Array
     gradient: Array
     initial_gradient: Array
+    failed: Array
 
 
 def refit(
@@ -130,7 +137,8 @@ def refit(
         ]
         point[moved] += step
         value[moved], gradient[moved] = new_value[better], new_gradient[better]
-    return Refit(point, gradient, initial)
+    left = np.vecdot(curvature.solve(gradient), gradient)
+    return Refit(point, gradient, initial, ~sound | (left > max(_FAR_FROM_MODE, tolerance)))
 
 
 def _pair(n_sets: int, rows: Array, step: Array, change: Array) -> list[Array]:

@@ -12,7 +12,7 @@ from scipy import stats
 
 import modelcheck as mc
 from modelcheck.results.comparison import ComparisonWarning
-from modelcheck.stats.kernels.relative_fit import CommonKernel, Estimate, Factor, holm
+from modelcheck.stats.relative_fit import CommonKernel, Estimate, Factor, holm
 from tests import zoo
 from tests.bounds import assert_false_alarms, assert_power
 from tests.examples import FAST, regression, with_replicates

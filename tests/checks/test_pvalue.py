@@ -7,7 +7,7 @@ from scipy import stats
 
 import modelcheck as mc
 from modelcheck.stats.statistics import STATISTICS
-from tests.bounds import assert_false_alarms, assert_power
+from tests.bounds import CHANCE, assert_false_alarms, assert_power
 from tests.fits import grid_fit, linear, linear_fit, linear_model, repeated
 from tests.zoo import as_fit
 
@@ -84,7 +84,13 @@ def test_rubins_gap_ratio_finds_cauchy_data():
     normal = repeated(test, lambda rng: rng.normal(5, 3, 10), 200)
     assert_false_alarms([result.pvalue for result in normal])
     assert np.mean([result.calibration == "exact" for result in normal]) > 0.95
-    assert_power([r.pvalue for r in repeated(test, lambda rng: rng.standard_cauchy(10), 200)], 0.15)
+    rng = np.random.default_rng(1)
+    samples = rng.normal(size=(100_000, 10)), rng.standard_cauchy((100_000, 10))
+    null, cauchy = (gaps[:, -1] / gaps[:, -2] for gaps in np.diff(np.sort(samples)))
+    power = np.mean(cauchy > np.quantile(null, 0.95))
+    hits = sum(r.pvalue <= 0.05 for r in repeated(test, lambda rng: rng.standard_cauchy(10), 500))
+    low, high = stats.binom.interval(1 - CHANCE, 500, power)
+    assert 500 * power / 2 < low <= hits <= high
 
 
 FAULTS = {

@@ -9,7 +9,7 @@ from scipy import stats
 
 import modelcheck as mc
 from modelcheck.model.graph.objective import Objective
-from modelcheck.model.subject import read_subjects
+from modelcheck.model.inputs.reading import read_subjects
 from tests.bounds import assert_false_alarms
 from tests.zoo import ZOO, as_fit, simulated
 

@@ -5,8 +5,9 @@ import pandas as pd
 import pymc as pm
 import pytest
 
-from modelcheck.model.subject import read_subjects
-from modelcheck.model.twin.simulation import Twin, read_design
+from modelcheck.model.design.columns import columns_of
+from modelcheck.model.inputs.reading import read_subjects
+from modelcheck.model.twin.simulation import Twin, read_blueprint
 from tests.zoo import ZOO, simulated
 
 pytestmark = pytest.mark.filterwarnings("ignore:Data in", "ignore:No safe default")
@@ -15,8 +16,8 @@ X, Y = np.random.default_rng(0).normal(size=(2, 30))
 
 
 def simulate(model, **truth):
-    design, truth = read_design(model, None, truth.get("params"), "auto")
-    twin, rng = Twin(design), np.random.default_rng(1)
+    blueprint, truth = read_blueprint(model, None, truth.get("params"), "auto")
+    twin, rng = Twin(blueprint), np.random.default_rng(1)
     params = twin.parameters(truth, rng)
     twin.hold(data := twin.simulate(params, rng))
     return twin, params, data
@@ -24,7 +25,7 @@ def simulate(model, **truth):
 
 def covariates(model):
     [subject] = read_subjects(None, model, None, seed=0, need_fit=False)
-    return [column.name for column in subject.columns()]
+    return [column.name for column in columns_of(subject)]
 
 
 @pytest.mark.parametrize("name", ["poisson", "censored", "observed_parent", "named_dims"])
@@ -37,7 +38,7 @@ def test_the_twins_density_is_that_of_a_model_built_on_the_new_data(name):
     point = {value.name: np.array(0.1) for value in model.value_vars}
     found, expected = (m.compile_logp(mode="FAST_COMPILE")(point) for m in (twin.model, rebuilt))
     assert found == pytest.approx(expected)
-    assert Twin(read_design(model, None, None, "auto")[0]).observed["y"].tolist() == (
+    assert Twin(read_blueprint(model, None, None, "auto")[0]).observed["y"].tolist() == (
         twin.observed["y"].tolist()
     )
 
@@ -77,7 +78,7 @@ def test_what_params_leaves_out_is_drawn_given_the_rest():
 def test_a_lagged_response_is_noted():
     with pm.Model() as model:
         pm.Normal("y", pm.Normal("b") * Y[:-1], observed=Y[1:])
-    assert "computed from y itself" in read_design(model, None, None, "auto")[0].notes[0]
+    assert "computed from y itself" in read_blueprint(model, None, None, "auto")[0].notes[0]
 
 
 def test_what_cannot_be_simulated_is_refused():

@@ -12,14 +12,14 @@ from tests.helpers import grouped_fit, grouped_model, quick
 def test_holdout_rows_of_seen_and_unseen_groups(rng):
     group, new_group = np.arange(100) % 20, np.arange(70) % 45
     model, pvalues = grouped_model(group), {1: [], 1.8: []}
-    for noise in [1] * 80 + [1.8] * 10:
+    for noise in [1] * 80 + [1.8] * 20:
         effects = rng.normal(0, 2, 45)
         pm.set_data({"response": (y := effects[group] + rng.normal(size=100))}, model=model)
         new = {"group": new_group, "response": effects[new_group] + noise * rng.normal(size=70)}
         result = quick(grouped_fit(y, group, rng), model, rng, kind="holdout", holdout=new)
         pvalues[noise].append(result.pvalue)
     assert_false_alarms(pvalues[1])
-    assert_power(pvalues[1.8], 0.5)
+    assert_power(pvalues[1.8], 0.7)
     assert (result.n_observations, result.calibration) == (70, "approximate")
     assert model["response"].get_value().tolist() == y.tolist()
     for holdout, message in [

@@ -33,7 +33,7 @@ def test_false_alarms_on_open_bounded_and_integer_supports(check):
     [("logp normal", "two modes"), ("logp gamma", "lognormal"), ("logp poisson", "overdispersed")],
 )
 def test_power(name, fault):
-    assert_power(pvalues("ksd_check", name, 5, n=400, fault=fault, n_replicates=79), 0.9)
+    assert_power(pvalues("ksd_check", name, 6, n=400, fault=fault, n_replicates=79), 0.9)
 
 
 @pytest.mark.parametrize(

@@ -70,4 +70,4 @@ def test_summary_and_verdict(fitted):
     assert (table.adjusted_pvalue >= table.pvalue).all()
     assert result.pvalue == table.adjusted_pvalue[0]
     assert "The mean is off along x" in str(result)
-    assert len(str(check(*linear({}, X))).splitlines()) <= 4
+    assert len(str(check(*linear({}, X))).splitlines()) <= 5

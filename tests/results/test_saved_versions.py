@@ -71,3 +71,9 @@ def test_an_old_result_prints_plots_and_reports(path, tmp_path):
         page = mc.report(result, tmp_path / "report.html").read_text()
         assert result.verdict in page
         assert "<img" in page
+
+
+def test_a_version_1_check_does_not_claim_to_have_examined_everything():
+    result = mc.from_datatree(xr.load_datatree(FILES[0].parents[1] / "v1" / "check.nc"))
+    assert [omission.what for omission in result.not_examined] == ["unknown"]
+    assert result.to_datatree().attrs["format_version"] == 2

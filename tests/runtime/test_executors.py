@@ -13,8 +13,9 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import modelcheck as mc
-from modelcheck.runtime.blocks import run_blocks, stream
+from modelcheck.runtime.blocks import run_blocks
 from modelcheck.runtime.executors import local_cores
+from modelcheck.runtime.streams import stream
 from tests.benchmarks import models
 from tests.zoo import as_fit, normal_logp
 

@@ -6,7 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from modelcheck.stats.kernels.products import KSD, MARGINAL, MMD, Design, cells_along, response_root
+from modelcheck.stats.binning import Bins
+from modelcheck.stats.kernels.products import (
+    KSD,
+    MARGINAL,
+    MMD,
+    KernelSet,
+    cells_along,
+    response_root,
+)
 from modelcheck.stats.kernels.radial import KERNELS
 from modelcheck.stats.scores.grid_terms import langevin_terms, score_terms
 from modelcheck.stats.scores.normal import GRID, Scores
@@ -48,9 +56,9 @@ def test_mmd_between_two_normal_laws_matches_its_closed_form():
 def test_joint_mmd_matches_a_double_loop():
     rng = np.random.default_rng(0)
     codes, z = np.arange(60) % 3, np.round(rng.normal(size=(2, 60)), 1)
-    design = Design(MMD, (cells_along("g", None, codes, "abc"),))
-    component = next(c for c in design.components if c.by)
-    features = design.features(score_terms(Scores.from_normal(z)))[component.feature]
+    kernels = KernelSet(MMD, (cells_along("g", Bins(codes, None, tuple("abc"))),))
+    component = next(c for c in kernels.components if c.by)
+    features = kernels.features(score_terms(Scores.from_normal(z)))[component.feature]
     both, sign = z.ravel(), np.repeat([1, -1], 60)
     kernel = np.exp(-0.5 * np.square((both[:, None] - both) / component.bandwidth))
     kernel *= np.tile(codes, 2)[:, None] == np.tile(codes, 2)
@@ -60,10 +68,10 @@ def test_joint_mmd_matches_a_double_loop():
 
 def test_ksd_matches_the_stein_kernel():
     z = np.random.default_rng(0).normal(0.4, 1.1, (1, 200))
-    design, rows = Design(KSD, ()), SteinRows(z.T, KERNELS["imq"], -z.T)
-    features = design.features(langevin_terms(z, -z, 1.0))[MARGINAL]
+    kernels, rows = KernelSet(KSD, ()), SteinRows(z.T, KERNELS["imq"], -z.T)
+    features = kernels.features(langevin_terms(z, -z, 1.0))[MARGINAL]
     exact = [matrix.sum() for matrix in rows.matrices(rows, np.array(KSD.alone))]
-    found = [np.square(c.project(features)).sum() for c in design.components]
+    found = [np.square(c.project(features)).sum() for c in kernels.components]
     np.testing.assert_allclose(found, exact, rtol=0.04)
 
 

@@ -57,3 +57,13 @@ def test_rank_scores_count_ties(draws):
     lower, upper = scores_by_rank(y, np.sort(draws, axis=0)).cdf
     assert lower * 10 == pytest.approx((draws < y[:, None]).sum(axis=1), abs=1e-9)
     assert upper * 10 == pytest.approx((draws <= y[:, None]).sum(axis=1) + 1)
+
+
+@pytest.mark.parametrize(("n", "error"), [(1, 1e-12), (12, 1e-12), (200, 1e-10), (2000, 2e-3)])
+@pytest.mark.parametrize(("a", "b"), [(0.3, 0.5), (2.0, 7.0), (900.0, 300.0)])
+def test_beta_binomial_scores_match_scipy(n, error, a, b):
+    y = np.arange(n + 1)[None]
+    lower, upper = distributions.beta_binomial_scores(y, np.array(n), np.array(a), np.array(b)).cdf
+    expected = stats.betabinom(n, a, b).pmf(y).cumsum(axis=1)
+    assert upper == pytest.approx(expected, abs=error)
+    assert lower[:, 1:] == pytest.approx(expected[:, :-1], abs=error)

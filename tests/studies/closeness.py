@@ -8,7 +8,7 @@ import sys
 import numpy as np
 from scipy import stats
 
-from modelcheck.stats.kernels.relative_fit import CommonKernel, Estimate, Factor
+from modelcheck.stats.relative_fit import CommonKernel, Estimate, Factor
 
 N_DRAWS = 200
 

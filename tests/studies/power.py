@@ -23,7 +23,7 @@ import xarray as xr
 from scipy import stats
 
 import modelcheck as mc
-from modelcheck.model.subject import read_subjects
+from modelcheck.model.inputs.reading import read_subjects
 from tests.studies.scenarios import CORRECT, FURTHER, SCENARIOS, STANDARD, build, simulate
 
 ARVIZ_TESTS = ("pot_c", "piet_c")

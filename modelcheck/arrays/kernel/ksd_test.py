@@ -19,7 +19,7 @@ from modelcheck.arrays.kernel.results import (
 from modelcheck.arrays.kernel.targets import read_target
 from modelcheck.results.kernel import KernelResult
 from modelcheck.runtime.arguments import Array, count
-from modelcheck.runtime.blocks import RandomSeed, resolve_seed
+from modelcheck.runtime.streams import KernelStream, RandomSeed, resolve_seed
 from modelcheck.stats.kernels.bandwidths import Ladder, choose_bandwidths
 from modelcheck.stats.kernels.features import group_sums
 from modelcheck.stats.kernels.quadratic_forms import Resampled, Work
@@ -200,14 +200,14 @@ class _Setup:
     work: Work
 
     def frame(self, rows: Array) -> Frame:
-        return fit_frame(rows, self.work.rng(2), by_column=self.fixed is None)
+        return fit_frame(rows, self.work.rng(KernelStream.FRAME), by_column=self.fixed is None)
 
     def bandwidths(self, points: Array, frame: Frame, integer: bool) -> Array:
         if self.fixed is not None:
             return self.fixed / frame.scale[0]
         # A narrower kernel would take the rounding of continuous data for misfit.
         ladder = LADDER if integer else replace(LADDER, spacings=3.0)
-        return choose_bandwidths(points, self.rule, self.work.rng(3), ladder)
+        return choose_bandwidths(points, self.rule, self.work.rng(KernelStream.BANDWIDTHS), ladder)
 
     def by_column(self, rows: SteinRows, plan: Plan, groups: Array, dtype: type) -> _ByColumn:
         if self.rule or self.fixed is not None or rows.points.shape[1] == 1:
@@ -216,7 +216,7 @@ class _Setup:
         return found, COLUMN_BANDWIDTH
 
     def band_weights(self, observed: Array, draw: Callable[..., Array], total: float) -> Array:
-        weights = draw(self.work.rng(7), BAND_SETS)
+        weights = draw(self.work.rng(KernelStream.BAND), BAND_SETS)
         weights[0] = observed
         return weights / total
 
@@ -242,7 +242,9 @@ def _binned(
         setup.bandwidths(rows.points, frame, rows.step is not None),
     )
     # Features at a row's own place would not have mean zero, so the landmarks leave the sample.
-    chosen = setup.work.rng(6).choice(n, min(count_landmarks(d), n // 4), replace=False)
+    chosen = setup.work.rng(KernelStream.LANDMARKS).choice(
+        n, min(count_landmarks(d), n // 4), replace=False
+    )
     landmarks = np.unique(rows.points[chosen], axis=0)
     rows, n = rows.take(np.delete(np.arange(n), chosen)), n - len(chosen)
     groups = bin_rows(n, len(bandwidths) * landmarks.size)

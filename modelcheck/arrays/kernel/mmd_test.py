@@ -15,7 +15,7 @@ from modelcheck.arrays.kernel.inputs import (
 from modelcheck.arrays.kernel.results import BAND_SETS, Embedding, build_witness, rank_bandwidths
 from modelcheck.results.kernel import KernelResult
 from modelcheck.runtime.arguments import Array, count, one_of
-from modelcheck.runtime.blocks import RandomSeed, resolve_seed
+from modelcheck.runtime.streams import KernelStream, RandomSeed, resolve_seed
 from modelcheck.stats.kernels.bandwidths import Ladder, choose_bandwidths
 from modelcheck.stats.kernels.features import KernelRows, choose_landmarks
 from modelcheck.stats.kernels.mmd import (
@@ -119,12 +119,16 @@ def mmd_test(
     pooled = replace(first, rows=np.concatenate([first.rows, second.rows]))
     if isinstance(kernel, FunctionKernel) and bandwidth is None:
         fixed = np.ones(1)
-    frame = _frame(pooled, kernel, fixed is not None, standardize, pca, work.rng(2))
+    frame = _frame(
+        pooled, kernel, fixed is not None, standardize, pca, work.rng(KernelStream.FRAME)
+    )
     points = frame(pooled.rows)
     # Placeholders such as 1e300 stay far from everything, but can still be squared.
     np.clip(points, -1e60, 1e60, out=points)
     if fixed is None:
-        bandwidths = choose_bandwidths(points, bandwidth, work.rng(3), Ladder())
+        bandwidths = choose_bandwidths(
+            points, bandwidth, work.rng(KernelStream.BANDWIDTHS), Ladder()
+        )
     else:
         bandwidths = fixed / frame.scale[0]
     dtype = working_precision(points, bandwidths)
@@ -132,14 +136,16 @@ def mmd_test(
         dtype = np.float64
         _require_symmetry(kernel, points[:: 1 + len(points) // 32], bandwidths[0])
 
-    split = (split_rows if method == "exact" else split_bins)(m, n, work.rng(4))
+    split = (split_rows if method == "exact" else split_bins)(m, n, work.rng(KernelStream.SPLIT))
     rows = KernelRows(points.take(split.order, axis=0), kernel)
     options: dict[str, Any] = {"n_resamples": n_resamples, "dtype": dtype, "work": work}
     landmarks = sums = values = None
     if method == "exact":
         resampled, at_rows = exact_mmd(rows, split, bandwidths, unbiased=unbiased, **options)
     else:
-        landmarks = choose_landmarks(points, count_landmarks(points.shape[1]), work.rng(6))
+        landmarks = choose_landmarks(
+            points, count_landmarks(points.shape[1]), work.rng(KernelStream.LANDMARKS)
+        )
         resampled, sums = approximate_mmd(
             rows, split, landmarks, bandwidths, unbiased=unbiased, **options
         )
@@ -152,7 +158,9 @@ def mmd_test(
     if method == "exact":
         values = at_rows[best, np.argsort(split.order)]
 
-    weights = split.draw(work.rng(7), BAND_SETS, dtype if method == "exact" else float)
+    weights = split.draw(
+        work.rng(KernelStream.BAND), BAND_SETS, dtype if method == "exact" else float
+    )
     weights[0] = split.weights(split.in_x, float)
     embedding = Embedding(rows, weights, bandwidths, dtype, split.groups, landmarks, sums)
     witness = build_witness(

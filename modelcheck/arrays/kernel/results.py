@@ -10,10 +10,10 @@ import xarray as xr
 from modelcheck.arrays.kernel.inputs import Sample
 from modelcheck.results.witness import KernelExpansion, Witness
 from modelcheck.runtime.arguments import Array
-from modelcheck.stats.kernels.bandwidths import combine, evidence
+from modelcheck.runtime.streams import KernelStream
 from modelcheck.stats.kernels.features import (
+    Bumps,
     KernelRows,
-    Source,
     choose_landmarks,
     group_sums,
     weighted_sums,
@@ -30,6 +30,7 @@ from modelcheck.stats.kernels.witness_grid import (
     nearest_cells,
     simultaneous_band,
 )
+from modelcheck.stats.ranking.combine import rank
 from modelcheck.stats.ranking.tail import tail_probability
 
 BAND_SETS = 200
@@ -45,7 +46,7 @@ class Embedding:
     wild bootstrap, ``lone_weight`` is the weight of one independent row.
     """
 
-    source: Source
+    source: Bumps
     weights: Array
     bandwidths: Array
     dtype: Any
@@ -54,7 +55,7 @@ class Embedding:
     sums: Array | None = None
     lone_weight: float = 0.0
 
-    def expansion(self, k: int, sets: slice) -> tuple[Source, Array]:
+    def expansion(self, k: int, sets: slice) -> tuple[Bumps, Array]:
         """Return the rows and coefficients of the witnesses at bandwidth number ``k``."""
         if self.landmarks is None or self.sums is None:
             return self.source, self.weights[sets]
@@ -81,7 +82,7 @@ class Embedding:
         flat, axes = source.plane()
         radii = np.linalg.norm(flat.points[every] - np.median(flat.points[every], axis=0), axis=1)
         bandwidths = np.array([0.6 * np.median(radii) or 1.0])
-        landmarks = choose_landmarks(flat.points, PLANE_LANDMARKS, work.rng(5))
+        landmarks = choose_landmarks(flat.points, PLANE_LANDMARKS, work.rng(KernelStream.PLANE))
         if self.groups is None:
             sums = next(flat.bumps(landmarks, bandwidths, self.dtype))[None]
         else:
@@ -128,10 +129,11 @@ def rank_bandwidths(
     if len(labels) == 1:
         best, tail, values, name = 0, tails[0], statistics[:, 0] * unit**power, f"{name}²"
     else:
-        scores = evidence(statistics, tolerance)
-        values, name = combine(scores), f"{name} evidence over {len(labels)} kernels"
+        ranking = rank(statistics[None], np.ones(len(labels)), tolerance=tolerance)
+        [scores], [values] = ranking.by_statistic, ranking.overall
+        name = f"{name} evidence over {len(labels)} kernels"
         best = len(bandwidths) - 1 - int(scores[0, len(bandwidths) - 1 :: -1].argmax())
-        tail = tail_probability(values[0], values[1:])
+        tail = ranking.adjusted(0)
     table = {
         "compares": labels,
         "bandwidth": lengths * unit,

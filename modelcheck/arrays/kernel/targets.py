@@ -35,7 +35,7 @@ def read_target(
         sample = read_sample("x", x)
         _require_size(sample, method, n_resamples)
     if is_model or is_distribution:
-        from modelcheck.model.target import distribution_target, model_target
+        from modelcheck.model.inputs.target import distribution_target, model_target
 
         if is_model:
             draws = model_target(target, x)

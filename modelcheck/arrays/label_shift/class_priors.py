@@ -21,7 +21,8 @@ from modelcheck.arrays.resampling.inputs import read_ci_prob, require_same_order
 from modelcheck.results.priors import ClassPriorsResult
 from modelcheck.results.pvalue import PValueResult
 from modelcheck.runtime.arguments import Array, count, one_of
-from modelcheck.runtime.blocks import RandomSeed, block_sizes, resolve_seed, run_blocks
+from modelcheck.runtime.blocks import block_sizes, run_blocks
+from modelcheck.runtime.streams import PriorsStream, RandomSeed, resolve_seed
 from modelcheck.stats.label_shift.estimators import (
     decisions,
     em_features,
@@ -208,7 +209,9 @@ def estimate_class_priors(
         executor=executor,
         progressbar=progressbar,
     )
-    draws = np.vstack(run(mixture.resampled_priors, key=(0,), description="Resampling"))
+    draws = np.vstack(
+        run(mixture.resampled_priors, key=(PriorsStream.INTERVALS,), description="Resampling")
+    )
     low, high = prior_intervals(priors, draws, len(target), ci_prob)
     test = _test_shift(Mixture(*whitened(target, validation), labels), baseline, run, seed)
     doubts = _doubts(names, sizes, high - low)
@@ -314,7 +317,7 @@ def _test_shift(
     exact = baseline is None
     priors = np.bincount(mixture.labels) / len(mixture.labels) if baseline is None else baseline
     work = mixture.permuted_gaps if exact else partial(mixture.resampled_gaps, priors)
-    null = np.concatenate(run(work, key=(1,), description="Testing"))
+    null = np.concatenate(run(work, key=(PriorsStream.TEST,), description="Testing"))
     observed = mixture.gap(priors)
     tail = tail_probability(observed, null, tolerance=1e-8)
     return PValueResult(

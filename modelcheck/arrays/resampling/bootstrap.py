@@ -21,9 +21,10 @@ from modelcheck.arrays.resampling.inputs import (
 )
 from modelcheck.results.bootstrap import BootstrapResult
 from modelcheck.runtime.arguments import Array, count, one_of, require_finite
-from modelcheck.runtime.blocks import RandomSeed, resolve_seed, run_blocks
+from modelcheck.runtime.blocks import run_blocks
+from modelcheck.runtime.streams import RandomSeed, resolve_seed
 from modelcheck.stats.ranking.tail import ALTERNATIVES
-from modelcheck.stats.resampling.bootstrap import Request, run_bootstrap
+from modelcheck.stats.resampling.bootstrap import BootstrapOptions, run_bootstrap
 from modelcheck.stats.resampling.bootstrap_draws import Resampler
 from modelcheck.stats.resampling.bootstrap_schemes import Scheme
 from modelcheck.stats.resampling.bootstrap_weights import weighted_statistic
@@ -138,7 +139,7 @@ def bootstrap(
     _refuse_mixtures(method, strata, clusters, block_size, resample_size, standard_error)
     fraction = _read_fraction(resample_size, rate, lengths)
     schemes = _read_schemes(data, lengths, strata, clusters, fraction)
-    request = Request(
+    request = BootstrapOptions(
         method="basic" if fraction < 1 else method,
         ci_prob=read_ci_prob(ci_prob),
         alternative=one_of("alternative", alternative, ALTERNATIVES),
@@ -276,7 +277,11 @@ def _read_schemes(
 
 
 def _observe(
-    measure: SampleStatistic, given: Any, samples: list[Array], lengths: list[int], request: Request
+    measure: SampleStatistic,
+    given: Any,
+    samples: list[Array],
+    lengths: list[int],
+    request: BootstrapOptions,
 ) -> tuple[SampleStatistic, Array]:
     bayesian, options = request.method == "bayesian", {}
     if bayesian and measure.key is None:
@@ -302,7 +307,9 @@ def _observe(
     return measure, estimate
 
 
-def _read_error(given: Any, resampler: Resampler, request: Request) -> SampleStatistic | None:
+def _read_error(
+    given: Any, resampler: Resampler, request: BootstrapOptions
+) -> SampleStatistic | None:
     measure, schemes = resampler.statistic, resampler.schemes
     if given is not None:
         error = sample_statistic(given, len(resampler.samples), None, measure.axis, measure.batch)

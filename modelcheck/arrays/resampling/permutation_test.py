@@ -17,12 +17,13 @@ from modelcheck.arrays.resampling.inputs import (
 )
 from modelcheck.results.pvalue import PValueResult
 from modelcheck.runtime.arguments import MAX_RESAMPLES, Array, count, one_of
-from modelcheck.runtime.blocks import RandomSeed, resolve_seed, run_blocks
+from modelcheck.runtime.blocks import run_blocks
+from modelcheck.runtime.streams import RandomSeed, resolve_seed
 from modelcheck.stats.ranking.tail import ALTERNATIVES, tail_probability
-from modelcheck.stats.resampling.permutation_designs import (
-    DESIGNS,
+from modelcheck.stats.resampling.shufflings import (
+    SHUFFLINGS,
     Association,
-    Design,
+    Shuffling,
     rounding_error,
     serial_blocks,
 )
@@ -110,16 +111,16 @@ def permutation_test(
     kind = _read_type(permutation_type, measure, data, samples)
     units, widening, notes = _read_units(kind, data, samples, strata, clusters, block_size)
     measure, observed = _observe(measure, samples)
-    design = DESIGNS[kind](samples, units, measure)
-    total = design.arrangements.count
-    notes += _review(design, most, alternative)
+    shuffling = SHUFFLINGS[kind](samples, units, measure)
+    total = shuffling.arrangements.count
+    notes += _review(shuffling, most, alternative)
 
     enumerated = total <= most
-    sizes = blocks(int(min(total, most)), design.width, measure)
+    sizes = blocks(int(min(total, most)), shuffling.width, measure)
     tasks: list[Any] = sizes
     if enumerated:
         tasks = [range(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
-    work: Callable[..., Array] = design.listed if enumerated else design.random
+    work: Callable[..., Array] = shuffling.listed if enumerated else shuffling.random
     parts = run_blocks(
         work,
         tasks,
@@ -153,7 +154,7 @@ def _read_type(
 ) -> str:
     association = measure.key == "correlation"
     default = "pairings" if association else "independent"
-    kind = default if given is None else one_of("permutation_type", given, DESIGNS)
+    kind = default if given is None else one_of("permutation_type", given, SHUFFLINGS)
     ordered = association or measure.key == "autocorrelation"
     if kind == "independent" and len(samples) < 2:
         raise ValueError(
@@ -214,9 +215,9 @@ def _observe(measure: SampleStatistic, samples: list[Array]) -> tuple[SampleStat
     return measure, float(value[0])
 
 
-def _review(design: Design, most: float, alternative: str) -> list[str]:
+def _review(shuffling: Shuffling, most: float, alternative: str) -> list[str]:
     """Refuse designs that cannot be run, and describe those that can find little."""
-    total, notes = design.arrangements.count, []
+    total, notes = shuffling.arrangements.count, []
     if total == 1:
         raise ValueError(
             "data can be arranged in only one way, so there is nothing to compare it with. Check "
@@ -233,9 +234,9 @@ def _review(design: Design, most: float, alternative: str) -> list[str]:
     smallest = (2 if alternative == "two-sided" else 1) / min(total, most + 1)
     if smallest > 0.05:
         notes.append(f"With so few arrangements, p cannot fall below {smallest:.2g}.")
-    if isinstance(design, Association) and design.stuck_share > 0.2:
+    if isinstance(shuffling, Association) and shuffling.stuck_share > 0.2:
         notes.append(
-            f"{design.stuck_share:.0%} of the rows have none of the same stratum and cluster size "
-            "to change places with, which costs power."
+            f"{shuffling.stuck_share:.0%} of the rows have none of the same stratum and cluster "
+            "size to change places with, which costs power."
         )
     return notes

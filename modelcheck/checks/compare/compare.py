@@ -15,13 +15,16 @@ from modelcheck.checks.compare.covariates import factor_of, own_covariates, with
 from modelcheck.checks.compare.distance import Entry, closeness, common_kernel, distances
 from modelcheck.checks.compare.loo import leave_one_out, no_ranking, ranking, relative_efficiency
 from modelcheck.model.design.covariates import Covariate
-from modelcheck.model.inputs.pointwise import Pointwise, shared_rows
+from modelcheck.model.inputs.pointwise import Pointwise, pointwise_of
+from modelcheck.model.inputs.reading import read_subjects
+from modelcheck.model.inputs.shared_rows import shared_rows
 from modelcheck.model.inputs.source import NO_MODEL
-from modelcheck.model.subject import only, read_subjects
+from modelcheck.model.inputs.subject import only
 from modelcheck.results.check import CheckResult
 from modelcheck.results.comparison import Comparison, ComparisonWarning
 from modelcheck.runtime.arguments import Array, require_finite
-from modelcheck.runtime.blocks import RandomSeed, resolve_seed, run_blocks, stream
+from modelcheck.runtime.blocks import run_blocks
+from modelcheck.runtime.streams import RandomSeed, Stream, resolve_seed, stream
 
 MOST_OBSERVATIONS = 200_000
 _FEWEST_UNITS = 5
@@ -76,7 +79,7 @@ def compare(
     for name, (idata, model) in fits.items():
         with _blaming(name):
             found = read_subjects(idata, model, var_name, seed=seed, potentials=potentials)
-            readers[name] = Pointwise(only(found))
+            readers[name] = pointwise_of(only(found))
             covariates[name] = own_covariates(readers[name].subject, by)
     rows = shared_rows({name: reader.subject for name, reader in readers.items()})
     units = _coarsest_units(readers, rows)
@@ -183,7 +186,7 @@ def _measure(
             loos[name] = leave_one_out(values, efficiency, seed=seed, **work)
             kept = _spread(len(draws), int(np.clip(_KERNEL_VALUES // n, 100, 1000)))
             if reader.can_sample:
-                sample = partial(reader.replicates, rng=stream(seed, 60, i))
+                sample = partial(reader.replicates, rng=stream(seed, Stream.COMPARISON, i))
                 replicates = _in_blocks(sample, draws[kept], n)[:, rows[name]]
                 require_finite("The replicates", replicates, "Draw them again.")
                 entries[name] = Entry(reader, rows[name], draws[kept], replicates, values[kept])

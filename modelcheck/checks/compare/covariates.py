@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from modelcheck.model.design.covariates import Covariate, find_covariates
-from modelcheck.model.subject import Subject
+from modelcheck.model.design.design import find_design
+from modelcheck.model.inputs.subject import Subject
 from modelcheck.runtime.arguments import Array
-from modelcheck.stats.kernels.relative_fit import Factor
+from modelcheck.stats.relative_fit import Factor
 
 
 def own_covariates(subject: Subject, by: Any) -> tuple[Covariate, ...]:
     """Return the covariates that a check of this model alone would use."""
-    off = isinstance(by, list | tuple) and not by
-    return find_covariates(subject, by, unasked=not off).chosen
+    return find_design(subject, by).covariates
 
 
 def factor_of(covariate: Covariate, rows: Array) -> Factor:

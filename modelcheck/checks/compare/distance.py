@@ -9,7 +9,7 @@ import pandas as pd
 
 from modelcheck.model.inputs.pointwise import Pointwise
 from modelcheck.runtime.arguments import Array
-from modelcheck.stats.kernels.relative_fit import CommonKernel, Estimate, Factor, holm
+from modelcheck.stats.relative_fit import CommonKernel, Estimate, Factor, holm
 
 _PAIR_COLUMNS = ("closer", "farther", "mmd_diff", "mmd_dse", "pvalue")
 
@@ -42,13 +42,13 @@ def distances(
 ) -> tuple[Estimate, Estimate | None]:
     """Return a model's squared MMD, and its squared KSD where that is defined."""
     mmd = Estimate.of(kernel.mmd_terms(entry.y, entry.replicates), units, entry.log_likelihood)
-    if not entry.pointwise.can_shift or _has_atoms(entry):
+    if _has_atoms(entry):
         return mmd, None
-    up, down = (
-        entry.pointwise.log_ratio(entry.draws, shift)[:, entry.rows]
-        for shift in (kernel.step, -kernel.step)
-    )
-    return mmd, Estimate.of(kernel.ksd_terms(entry.y, up, down), units, entry.log_likelihood)
+    up, down = (entry.pointwise.log_ratio(entry.draws, x) for x in (kernel.step, -kernel.step))
+    if up is None or down is None:
+        return mmd, None
+    terms = kernel.ksd_terms(entry.y, up[:, entry.rows], down[:, entry.rows])
+    return mmd, Estimate.of(terms, units, entry.log_likelihood)
 
 
 def closeness(mmds: Mapping[str, Estimate]) -> pd.DataFrame:

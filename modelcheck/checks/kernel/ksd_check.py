@@ -2,31 +2,34 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from typing import Any, Protocol, cast
 
 import numpy as np
 
-from modelcheck.checks.kernel import discrepancy
-from modelcheck.checks.kernel.discrepancy import Discrepancy, design_for, replicated_check
-from modelcheck.checks.kernel.pictures import score_witness
-from modelcheck.checks.storing import require_extendable, stored_in
-from modelcheck.model.design.covariates import Covariates, find_covariates
+from modelcheck.checks.kernel.discrepancy import Discrepancy, kernel_check
+from modelcheck.checks.setup import set_up
+from modelcheck.model.design.design import find_design
+from modelcheck.model.inputs.modelled import ModelledSubject
 from modelcheck.model.stein_law import SteinLaw
-from modelcheck.model.subject import only
-from modelcheck.references.base import BLOCK_CELLS, Anchor, Params, Reference, Request, Sample, Sets
-from modelcheck.references.engine import prepare, replicates_for, subjects_for
+from modelcheck.references.base import (
+    BLOCK_CELLS,
+    Anchor,
+    AtAnchor,
+    Needs,
+    NoJudge,
+    Reference,
+    Sets,
+)
 from modelcheck.references.judges import FixedJudge
-from modelcheck.references.kinds.multipliers import Multipliers, Observed, is_unsamplable, weighted
+from modelcheck.references.kinds import prepare
 from modelcheck.results.kernel_check import KernelCheckResult
-from modelcheck.runtime.arguments import Array
-from modelcheck.runtime.blocks import RandomSeed, block_sizes, resolve_seed, stream
+from modelcheck.runtime.arguments import Array, Params
+from modelcheck.runtime.blocks import block_sizes
 from modelcheck.runtime.executors import on_one_blas_thread
-from modelcheck.stats.kernels.products import KSD, Design
+from modelcheck.runtime.streams import RandomSeed, Stream, stream
+from modelcheck.stats.kernels.products import KSD
 from modelcheck.stats.scores.grid_terms import Terms
 from modelcheck.stats.stein.frame import SteinFrame, support_of
-
-_AXIS = "standardised value"
 
 
 @on_one_blas_thread
@@ -77,28 +80,53 @@ def ksd_check(
     >>> result = mc.ksd_check(idata, model=model, by="dose")  # doctest: +SKIP
     >>> result.pvalue, result.by_bandwidth  # doctest: +SKIP
     """
-    require_extendable(idata, extend_inferencedata)
-    seed = resolve_seed(random_seed)
-    options = {"seed": seed, "params": params, "holdout": holdout, "potentials": potentials}
-    subject = only(subjects_for(kind, idata, model, var_name, **options))
-    if subject.likelihood is None:
+    setup = set_up(
+        idata,
+        model,
+        var_name,
+        kind=kind,
+        params=params,
+        holdout=holdout,
+        potentials=potentials,
+        n_replicates=n_replicates,
+        random_seed=random_seed,
+        progressbar=progressbar,
+        executor=executor,
+        extend_inferencedata=extend_inferencedata,
+    )
+    needs = Needs(params=True, summed=True, close_fit=True, takes_multipliers=True)
+    request = setup.request(needs)
+    if not isinstance(request.subject, ModelledSubject):
         raise ValueError(
             "ksd_check needs the model's log-density, which stored replicates do not give. Pass "
             "model=, or use mc.mmd_check."
         )
-    law, covariates = SteinLaw(subject.likelihood), find_covariates(subject, by, unasked=False)
-    size = replicates_for(subject, n_replicates)
-    request = Request(subject, "smooth", size, seed, params, executor, progressbar)
-    if is_unsamplable(kind, request):
-        result = _bootstrapped_check(request, covariates)
-    else:
-        reference = _with_operators(law, seed, prepare(kind, request))
-        result = replicated_check(_DISCREPANCY, reference, request, covariates)
-    return stored_in(idata, result, extend_inferencedata)
+    law = SteinLaw(request.subject.likelihood)
+    design = find_design(request.subject, by, unasked=False)
+    reference = prepare(kind, request)
+    if not reference.multiplied:
+        reference = _with_operators(law, setup.seed, reference)
+    return setup.stored(kernel_check(_DISCREPANCY, reference, request, design))
+
+
+class _SteinJudge(Protocol):
+    """A judge that applies each observation's Stein operator. The multipliers are one."""
+
+    def terms(self, sets: Sets) -> Terms: ...
+    def places(self, sets: Sets) -> Array: ...
+
+
+_DISCREPANCY = Discrepancy(
+    "KSD",
+    KSD,
+    "standardised value",
+    lambda sets: cast(_SteinJudge, sets.judge).terms(sets),
+    lambda sets: cast(_SteinJudge, sets.judge).places(sets),
+)
 
 
 @dataclass(frozen=True)
-class _Operator:
+class _Operator(NoJudge):
     """The Stein operators at one anchor. With ``fixed``, all sets are judged at that θ."""
 
     law: SteinLaw
@@ -125,11 +153,6 @@ class _Operator:
         return self.frame.spread(z) if self.rescale else 1.0
 
 
-_DISCREPANCY = Discrepancy(
-    "KSD", KSD, _AXIS, lambda sets: sets.judge.terms(sets), lambda sets: sets.judge.places(sets)
-)
-
-
 def _with_operators(law: SteinLaw, seed: int, reference: Reference) -> Reference:
     """Make each anchor's judge its Stein operator, in any fallback too."""
     anchors = [replace(a, judge=_operator(law, seed, a)) for a in reference.anchors]
@@ -140,7 +163,7 @@ def _with_operators(law: SteinLaw, seed: int, reference: Reference) -> Reference
             "mc.mmd_check examines their size too.",
         )
 
-    def fallback(samples: Sequence[Sample]) -> Reference | None:
+    def fallback(samples: Sequence[AtAnchor]) -> Reference | None:
         other = original(samples) if original else None
         return other and _with_operators(law, seed, other)
 
@@ -151,7 +174,7 @@ def _operator(law: SteinLaw, seed: int, anchor: Anchor) -> _Operator:
     """Learn each observation's scale and bounds from extra sets, which never see the data."""
     fixed = anchor.judge.params if isinstance(anchor.judge, FixedJudge) else None
     # One stream for all anchors, so that their scales differ by the parameters alone.
-    rng, n = stream(seed, 41), law.likelihood.outcome.size
+    rng, n = stream(seed, Stream.STEIN_FRAME), law.likelihood.outcome.size
     count = int(np.clip(min(500_000 // n, anchor.size), 32, 192))
     points, means = [], []
     for size in block_sizes(count, min(anchor.size, 8 * BLOCK_CELLS // n)):
@@ -169,25 +192,3 @@ def _operator(law: SteinLaw, seed: int, anchor: Anchor) -> _Operator:
         bounds = support_of(density, np.median(inside, axis=0), reach)
     frame = SteinFrame.of(draws, np.concatenate(means), bounds, integer=integer, random=True)
     return _Operator(law, frame, integer, fixed, rescale=bool(anchor.refitter) and not integer)
-
-
-def _bootstrapped_check(request: Request, covariates: Covariates) -> KernelCheckResult:
-    outcome, multipliers = request.subject.outcome, Multipliers(request)
-    design = design_for(KSD, covariates, request.seed)
-    run, features, before = multipliers.run(partial(_features, design))
-    ranking = discrepancy.rank_kernels(design, features, before, outcome.size, run.tail)
-    z, frame = multipliers.observed[0].z, multipliers.observed[0].frame
-    shown = partial(score_witness, design, features, discrepancy.feature_to_show(design, ranking))
-    standard = own = shown(_AXIS, z)
-    centres, unit = frame.centre * frame.unit, frame.unit.mean()
-    if frame.bounds is None and np.ptp(centres) + np.ptp(frame.unit) < 0.05 * unit:
-        own = shown(outcome.name, z, (centres.mean(), unit))
-    return KernelCheckResult(
-        **discrepancy.result_fields("KSD", design, ranking, run, covariates),
-        witness=own,
-        score_witness=standard,
-    )
-
-
-def _features(design: Design, observed: Observed, weights: Array) -> dict[str, Array]:
-    return design.features(weighted(observed.terms, weights))

@@ -2,15 +2,14 @@
 
 from typing import Any
 
-from modelcheck.checks.kernel.discrepancy import Discrepancy, replicated_check
-from modelcheck.checks.storing import require_extendable, stored_in
-from modelcheck.model.design.covariates import find_covariates
-from modelcheck.model.subject import only
-from modelcheck.references.base import Request
-from modelcheck.references.engine import prepare, replicates_for, subjects_for
+from modelcheck.checks.kernel.discrepancy import Discrepancy, kernel_check
+from modelcheck.checks.setup import set_up
+from modelcheck.model.design.design import find_design
+from modelcheck.references.base import Needs
+from modelcheck.references.kinds import prepare
 from modelcheck.results.kernel_check import KernelCheckResult
-from modelcheck.runtime.blocks import RandomSeed, resolve_seed
 from modelcheck.runtime.executors import on_one_blas_thread
+from modelcheck.runtime.streams import RandomSeed
 from modelcheck.stats.kernels.products import MMD
 from modelcheck.stats.scores.grid_terms import score_terms
 
@@ -72,12 +71,20 @@ def mmd_check(
     >>> result = mc.mmd_check(idata, model=model, by={"dose": dose})  # doctest: +SKIP
     >>> result.pvalue, result.witness.regions  # doctest: +SKIP
     """
-    require_extendable(idata, extend_inferencedata)
-    seed = resolve_seed(random_seed)
-    options = {"seed": seed, "params": params, "holdout": holdout, "potentials": potentials}
-    subject = only(subjects_for(kind, idata, model, var_name, **options))
-    covariates = find_covariates(subject, by, unasked=False)
-    size = replicates_for(subject, n_replicates)
-    request = Request(subject, "scores", size, seed, params, executor, progressbar)
-    result = replicated_check(_DISCREPANCY, prepare(kind, request), request, covariates)
-    return stored_in(idata, result, extend_inferencedata)
+    setup = set_up(
+        idata,
+        model,
+        var_name,
+        kind=kind,
+        params=params,
+        holdout=holdout,
+        potentials=potentials,
+        n_replicates=n_replicates,
+        random_seed=random_seed,
+        progressbar=progressbar,
+        executor=executor,
+        extend_inferencedata=extend_inferencedata,
+    )
+    request = setup.request(Needs(params=True, scores=True, summed=True))
+    design = find_design(request.subject, by, unasked=False)
+    return setup.stored(kernel_check(_DISCREPANCY, prepare(kind, request), request, design))

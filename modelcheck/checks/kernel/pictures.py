@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from modelcheck.model.design.covariates import Covariate
-from modelcheck.references.base import Sample
+from modelcheck.references.base import AtAnchor
 from modelcheck.results.kernel_check import GroupedWitness
 from modelcheck.results.witness import Witness
 from modelcheck.runtime.arguments import Array
-from modelcheck.stats.kernels.products import MARGINAL, Cells, Design, response_root
+from modelcheck.stats.kernels.products import MARGINAL, Cells, KernelSet, response_root
 from modelcheck.stats.kernels.radial import KERNELS
 from modelcheck.stats.kernels.witness_grid import grid_axes, simultaneous_band
 from modelcheck.stats.scores.normal import GRID, sums_by_bin
@@ -70,7 +70,7 @@ class DataPicture:
         counts = sums_by_bin(bins, int(np.prod(shape))).reshape(len(y), *shape)
         return counts[:, *[slice(-1)] * len(shape)].reshape(len(y), -1).astype(np.float32)
 
-    def witness(self, samples: Sequence[Sample]) -> Witness:
+    def witness(self, samples: Sequence[AtAnchor]) -> Witness:
         """Subtract the replicates' density, after moving them to the data's fitted parameters."""
         n, axes = len(self._y), self._axes
         counts = _pooled([s.beyond_fit(s.features[PICTURE].astype(float)) for s in samples])
@@ -92,7 +92,7 @@ class DataPicture:
 
 
 def score_witness(
-    design: Design,
+    kernels: KernelSet,
     features: dict[str, Array],
     feature: str,
     name: str,
@@ -103,23 +103,23 @@ def score_witness(
 
     ``z`` places the observations, and ``units`` are a centre and a scale for the axis.
     """
-    family, sums = design.family, _pooled(features[feature]) / len(z)
+    response_kernel, sums = kernels.response_kernel, _pooled(features[feature]) / len(z)
     shown = np.flatnonzero(np.abs(GRID) <= np.clip(np.abs(z).max() + 0.5, 3.5, GRID[-1]))
 
     def bumps(root: Array) -> Array:
         # The slope of a Stein witness is what is positive where the data have too much mass.
-        return (np.gradient(root, GRID, axis=0) if family.stein else root)[shown].T
+        return (np.gradient(root, GRID, axis=0) if response_kernel.stein else root)[shown].T
 
     axes, rows = [], units[0] + units[1] * np.clip(z, GRID[shown[0]], GRID[shown[-1]])
     if feature == MARGINAL:
-        roots = [response_root(family, bandwidth) for bandwidth in family.alone]
+        roots = [response_root(response_kernel, bandwidth) for bandwidth in response_kernel.alone]
         curves = [sums @ root @ bumps(root) for root in roots]
     else:
-        cells, shown = design.cells[int(feature.split()[1])], shown[::3]
-        table = design.table(cells)
+        cells, shown = kernels.cells[int(feature.split()[1])], shown[::3]
+        table = kernels.table(cells)
         sums = sums.reshape(len(sums), len(cells.counts), -1)
         axis, x, smoothers = _cell_axis(cells, sums[0])
-        blocks = {c.bandwidth: c.response for c in design.components if c.feature == feature}
+        blocks = {c.bandwidth: c.response for c in kernels.components if c.feature == feature}
         curves = [
             (smoother @ sums @ (block @ bumps(table @ block))).reshape(len(sums), -1)
             for block in blocks.values()

@@ -16,12 +16,13 @@ from modelcheck.checks.kernel.mmd_check import mmd_check
 from modelcheck.checks.study.folder import Folder, Record
 from modelcheck.checks.study.trial import SOURCES, STAGES, Trial
 from modelcheck.model.twin.sampling import LOCK, Sampler, choose_sampler, twin_of
-from modelcheck.model.twin.simulation import Twin, read_design
+from modelcheck.model.twin.simulation import Twin, read_blueprint
 from modelcheck.results.study import CalibrationStudy
 from modelcheck.runtime.arguments import count, level, one_of
-from modelcheck.runtime.blocks import RandomSeed, resolve_seed, run_blocks, stream
+from modelcheck.runtime.blocks import run_blocks
 from modelcheck.runtime.digest import digest
 from modelcheck.runtime.executors import require_executor
+from modelcheck.runtime.streams import RandomSeed, resolve_seed, stream
 from modelcheck.version import __version__
 
 MOST_DATASETS = 100_000
@@ -123,11 +124,11 @@ def calibration_study(
         random_seed = store.description["random_seed"]
     seed = resolve_seed(random_seed)
     with LOCK:
-        design, truth = read_design(model, idata, params, potentials)
-        fitting = Sampler(choose_sampler(design, sampler), *settings)
+        blueprint, truth = read_blueprint(model, idata, params, potentials)
+        fitting = Sampler(choose_sampler(blueprint, sampler), *settings)
         # A flat prior is refused here, before any work is handed out.
-        drawn = sorted(set(twin_of(design).parameters(truth, stream(seed))) - set(truth.draws))
-    trial = Trial(design, truth, fitting, named, generator, potentials, seed)
+        drawn = sorted(set(twin_of(blueprint).parameters(truth, stream(seed))) - set(truth.draws))
+    trial = Trial(blueprint, truth, fitting, named, generator, potentials, seed)
     description = _description(trial) if store else {}
     if generator:
         trial.data("generator", 0)  # A faulty generator, too, is refused before the work starts.
@@ -136,7 +137,7 @@ def calibration_study(
     sources = SOURCES[1:] if generator else SOURCES[1:2]
     tasks = [("observed", 0), *((source, i) for i in range(n_datasets) for source in sources)]
     records = _run(trial, tasks, store, executor=executor, progressbar=progressbar)
-    notes = design.notes
+    notes = blueprint.notes
     if truth.kind == "params" and drawn:
         notes += (f"params leaves out {', '.join(drawn)}, drawn from the prior for each set.",)
     failures = [(*task, *failure) for task in tasks for failure in records[task].failures.items()]
@@ -192,7 +193,7 @@ def _name_of(item: Any) -> str:
 def _description(trial: Trial) -> dict[str, Any]:
     """Return all that a data set's record depends on."""
     with LOCK:
-        model = Twin(trial.design).fingerprint()
+        model = Twin(trial.blueprint).fingerprint()
     return {
         "library_version": __version__,
         "model and data": model,

@@ -12,8 +12,8 @@ import xarray as xr
 
 from modelcheck.checks.study.folder import Record
 from modelcheck.model.twin.sampling import LOCK, FitError, Sampler, UnmixedError, fit, twin_of
-from modelcheck.model.twin.simulation import Data, Design, Truth
-from modelcheck.runtime.blocks import resolve_seed, stream
+from modelcheck.model.twin.simulation import Blueprint, Data, Truth
+from modelcheck.runtime.streams import StudyStream, resolve_seed, stream
 
 SOURCES = ("observed", "model", "generator")
 STAGES = ("simulation", "fit")
@@ -25,7 +25,7 @@ _LONGER = 4
 class Trial:
     """All that a worker needs. A set depends on its source and number, and on no other set."""
 
-    design: Design
+    blueprint: Blueprint
     truth: Truth
     sampler: Sampler
     checks: Mapping[str, Callable[..., Any]]
@@ -41,13 +41,15 @@ class Trial:
                 raise
             return Record(*task, {}, {"simulation": _brief(error)})
         try:
-            tree = self._fit(data, self._stream(*task, 1))
+            tree = self._fit(data, self._stream(*task, StudyStream.FIT))
         except FitError as error:
             return Record(*task, {}, {"fit": _brief(error)})
         pvalues, failures = {}, {}
         for name, check in self.checks.items():
             try:
-                found = self._apply(check, tree.copy(), data, resolve_seed(self._stream(*task, 2)))
+                found = self._apply(
+                    check, tree.copy(), data, resolve_seed(self._stream(*task, StudyStream.CHECK))
+                )
             except ValueError as error:
                 failures[name] = _brief(error)
             else:
@@ -58,9 +60,9 @@ class Trial:
 
     def data(self, source: str, number: int) -> Data:
         """Return the values of one data set."""
-        rng = self._stream(source, number, 0)
+        rng = self._stream(source, number, StudyStream.DATA)
         with LOCK:
-            twin = twin_of(self.design)
+            twin = twin_of(self.blueprint)
             if source == "observed":
                 return twin.observed
             if source == "model":
@@ -71,15 +73,15 @@ class Trial:
             point = {name: x[0].copy() for name, x in twin.parameters(self.truth, rng).items()}
             return twin.read(self.generator(rng, params=point), twin.example)
 
-    def _stream(self, source: str, number: int, step: int) -> np.random.Generator:
+    def _stream(self, source: str, number: int, step: StudyStream) -> np.random.Generator:
         return stream(self.seed, SOURCES.index(source), number, step)
 
     def _fit(self, data: Data, rng: np.random.Generator) -> xr.DataTree:
         usual = self.sampler
         with suppress(UnmixedError):
-            return fit(self.design, usual, data, resolve_seed(rng))
+            return fit(self.blueprint, usual, data, resolve_seed(rng))
         longer = replace(usual, draws=_LONGER * usual.draws, tune=_LONGER * usual.tune)
-        return fit(self.design, longer, data, resolve_seed(rng))
+        return fit(self.blueprint, longer, data, resolve_seed(rng))
 
     def _apply(self, check: Callable[..., Any], tree: xr.DataTree, data: Data, seed: int) -> Any:
         offered: dict[str, Any] = {"random_seed": seed, "progressbar": False}
@@ -87,7 +89,7 @@ class Trial:
         taken = _arguments(check)
         takes_any = any(argument.kind == argument.VAR_KEYWORD for argument in taken.values())
         with LOCK:
-            twin = twin_of(self.design)
+            twin = twin_of(self.blueprint)
             twin.hold(data)
             offered["model"] = twin.model
             with twin.model:

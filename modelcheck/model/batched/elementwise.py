@@ -6,7 +6,6 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-from pymc.logprob.utils import CheckParameterValue
 from pytensor.graph import Apply
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.elemwise import CAReduce, Elemwise
@@ -14,6 +13,7 @@ from pytensor.tensor.extra_ops import CumOp
 from scipy.special import gammaln
 
 from modelcheck.model.batched.program import Batch, Step, rule
+from modelcheck.model.internals import CheckParameterValue
 from modelcheck.runtime.arguments import Array
 
 

@@ -44,7 +44,7 @@ class Program:
         self,
         inputs: Sequence[Variable],
         outputs: Sequence[Variable],
-        data: Mapping[Variable, Any] | None = None,
+        data: Mapping[Variable, Array] | None = None,
     ) -> None:
         slots = {variable: i for i, variable in enumerate(inputs)}
         values: list[Any] = [None] * len(inputs)
@@ -158,7 +158,7 @@ def _stack(variable: Variable, rows: list[Any]) -> Any:
     return np.array(rows, dtype=variable.type.dtype)
 
 
-def _leaf(variable: Variable, data: Mapping[Variable, Any]) -> Any:
+def _leaf(variable: Variable, data: Mapping[Variable, Array]) -> Any:
     if isinstance(variable.type, RandomType):
         return [None]
     if variable in data:

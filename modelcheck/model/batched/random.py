@@ -4,14 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from pymc.distributions.custom import CustomDistRV
-from pymc.distributions.simulator import SimulatorRV
-from pymc.distributions.truncated import TruncatedRV
 from pytensor.graph import Apply
 from pytensor.tensor.random.op import RandomVariable
 
 from modelcheck.model.batched.program import Batch, Program, Step, row_by_row, rule, shared
 from modelcheck.model.batched.shapes import with_ndim
+from modelcheck.model.internals import CustomDistRV, SimulatorRV, TruncatedRV
 from modelcheck.runtime.arguments import Array
 
 

@@ -2,29 +2,65 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
+from modelcheck.model.inputs.stored import StoredSubject
+from modelcheck.model.inputs.subject import Subject
 from modelcheck.model.outcome import Outcome, label_text
-from modelcheck.model.subject import Column, Subject
 from modelcheck.runtime.arguments import Array
+
+if TYPE_CHECKING:
+    from modelcheck.model.inputs.modelled import ModelledSubject
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A candidate covariate, with one value for each scored observation.
+
+    ``role`` is ``"predictor"``, ``"index"`` (it picks an effect, and ``labels`` names its values),
+    or ``"unused"`` where the likelihood is not known to read it.
+    """
+
+    name: str
+    values: Array
+    role: str
+    labels: Sequence[Any] | None = None
+
+    @cached_property
+    def typed(self) -> Array:
+        """The values, with numbers and dates that were held as objects given their own type."""
+        if self.values.dtype != object:
+            return self.values
+        series = pd.Series(self.values).infer_objects()
+        return series.to_numpy("datetime64[ns]") if series.dtype.kind == "M" else series.to_numpy()
+
+    @cached_property
+    def numbers(self) -> Array:
+        """The values as floats: dates in days from the first, and labels by their codes."""
+        values = self.typed
+        if values.dtype.kind in "mM":
+            return (values - values.min()) / np.timedelta64(1, "D")
+        return (values if values.dtype.kind in "biuf" else pd.factorize(values)[0]).astype(float)
 
 
 def columns_of(subject: Subject) -> list[Column]:
     """List the candidates, those that the likelihood reads first."""
     outcome, source = subject.outcome, subject.source
     arrays: list[tuple[str, Any, str, Any]]
-    if subject.likelihood is None:
+    if isinstance(subject, StoredSubject):
         arrays = [(name, x, "unused", None) for name, x in subject.named.items()]
     elif source.predictors is not None and not subject.latent:
         arrays = [(name, source.columns[name], "predictor", None) for name in source.predictors]
     else:
         from modelcheck.model.design.leaves import leaves_of
 
-        arrays = list(leaves_of(subject))
+        arrays = list(leaves_of(cast("ModelledSubject", subject)))
     found = [
         Column(column_name, values, role, labels if role == "index" else None)
         for name, array, role, labels in arrays

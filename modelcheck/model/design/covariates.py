@@ -2,17 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from modelcheck.model.design.columns import split_columns
+from modelcheck.model.design.columns import Column, columns_of, split_columns
 from modelcheck.model.inputs.labels import aligned
+from modelcheck.model.inputs.subject import Subject
 from modelcheck.model.outcome import Outcome, label_text
-from modelcheck.model.subject import Column, Subject
+from modelcheck.results.omission import Omission
 from modelcheck.runtime.arguments import Array
+from modelcheck.stats.binning import Bins
 from modelcheck.stats.leaks import Leaks
 
 MOST_FOUND = 64
@@ -31,6 +34,13 @@ class Covariate:
     labels: tuple[str, ...] = ()
     role: str = "unused"
 
+    @cached_property
+    def bins(self) -> Bins:
+        """Its groups if it has any, and otherwise bins of its numbers."""
+        if self.codes is None:
+            return Bins.of_numbers(np.asarray(self.numbers))
+        return Bins.of_groups(self.codes, self.labels, self.numbers)
+
 
 @dataclass(frozen=True)
 class Covariates:
@@ -39,43 +49,47 @@ class Covariates:
     chosen: tuple[Covariate, ...]
     leaky: bool
     notes: tuple[str, ...]
+    left_out: tuple[Omission, ...]
 
 
 def find_covariates(subject: Subject, by: Any, *, unasked: bool) -> Covariates:
     """Return those in ``by`` and, if ``unasked``, those that the model or the stored data hold."""
-    leaks, name = Leaks(subject.y, subject.derived), subject.outcome.name
-    columns = [column for column in subject.columns() if _is_complete(column.values)]
+    leaks, name, found = (
+        Leaks(subject.y, subject.derived),
+        subject.outcome.name,
+        columns_of(subject),
+    )
+    columns = [column for column in found if _is_complete(column.values)]
+    left_out = [Omission(c.name, "it has missing values", "by=") for c in found if c not in columns]
     requested = _requested(subject, by, columns)
     chosen = {column.name: _vetted(column, subject, leaks) for column in requested}
     derived = [c for c in columns if not subject.latent and leaks.is_derived(c.numbers)]
-    leaked = [column.name for column in derived if column.role != "unused"]
+    left_out += [Omission(c.name, f"it is computed from {name}") for c in derived]
     clean = [column for column in columns if column not in derived]
-    seen, suspects, notes = [column.numbers for column in requested], [], []
-    for column in clean if unasked else ():
+    seen = [column.numbers for column in requested]
+    for column in clean:
         x, others = column.numbers, [c.numbers for c in clean[:MOST_FOUND] if c is not column]
         if column.name in chosen or any(np.array_equal(x, w) for w in seen):
             continue
-        if len(chosen) >= MOST_FOUND:
-            notes.append(f"Only the first {MOST_FOUND} covariates are used. Name others in by=.")
-            break
-        if (covariate := _covariate(column)) is None:
-            continue
-        if column.role == "unused" and leaks.is_suspect(x, others):
-            suspects.append(column.name)
+        if not unasked or len(chosen) >= MOST_FOUND:
+            why = f"only {MOST_FOUND} are taken unasked" if unasked else "covariates are turned off"
+            left_out.append(Omission(column.name, why, "by="))
+        elif (covariate := _covariate(column)) is None:
+            left_out.append(Omission(column.name, "it is constant, or a new label in every row"))
+        elif column.role == "unused" and leaks.is_suspect(x, others):
+            left_out.append(Omission(column.name, f"it may be computed from {name}", "by="))
         else:
             chosen[column.name] = covariate
             seen.append(x)
-    if suspects:
-        notes.append(
-            f"Not used as covariates, since they may be computed from {name}: "
-            f"{', '.join(suspects)}. Name in by= any that is not."
-        )
-    if leaked:
-        notes.append(
-            f"The model reads {', '.join(leaked)}, computed from {name} itself. Replicates hold it "
-            "fixed, and it is not used as a covariate."
-        )
-    return Covariates(tuple(chosen.values()), bool(leaked), tuple(notes))
+    leaked = [column.name for column in derived if column.role != "unused"]
+    note = (
+        f"The model reads {', '.join(leaked)}, computed from {name} itself. Replicates hold it "
+        "fixed, and it is not used as a covariate."
+    )
+    left_out = [omission for omission in left_out if omission.what not in chosen]
+    return Covariates(
+        tuple(chosen.values()), bool(leaked), (note,) if leaked else (), tuple(left_out)
+    )
 
 
 def _vetted(column: Column, subject: Subject, leaks: Leaks) -> Covariate:

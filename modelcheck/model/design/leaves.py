@@ -4,25 +4,24 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from pymc.distributions.censored import CensoredRV
 from pytensor.graph import Apply, Variable
 
 from modelcheck.model.batched import Program
-from modelcheck.model.graph.hierarchy import clients_of, operation_name
-from modelcheck.model.graph.nodes import ModelGraph, Node, held_value, value_ancestors
+from modelcheck.model.graph.nodes import ModelGraph, Node, clients_of, held_value, value_ancestors
 from modelcheck.model.inputs.labels import coords_of, dims_of
+from modelcheck.model.inputs.modelled import ModelledSubject
+from modelcheck.model.internals import Op, operation_name
 from modelcheck.model.outcome import label_text
-from modelcheck.model.subject import Subject
+from modelcheck.runtime.arguments import Array
 
 type Leaf = tuple[str, Any, str, Sequence[Any] | None]
 
 
-def leaves_of(subject: Subject) -> Iterator[Leaf]:
+def leaves_of(subject: ModelledSubject) -> Iterator[Leaf]:
     """Yield the name, values, role and labels of each array that could be a covariate."""
     likelihood, model = subject.likelihood, subject.source.model
-    assert likelihood is not None
     graph, dist, coords = likelihood.graph, likelihood.node.dist, coords_of(model)
-    inputs = dist.owner.inputs[:1] if isinstance(dist.owner.op, CensoredRV) else [dist]
+    inputs = likelihood.form.predictor_inputs
     graphs = [*inputs, *(node.dist for node in graph.lineage(dist))]
     used = [v for v in value_ancestors(graphs) if _is_data(v, likelihood.data)]
     # What another variable reads or holds may have been computed from this one.
@@ -39,7 +38,7 @@ def leaves_of(subject: Subject) -> Iterator[Leaf]:
         if values.size < 2:
             continue
         partner, reader = _partner(leaf, clients, graph)
-        indexes = reader is not None and operation_name(reader) == "AdvancedSubtensor"
+        indexes = reader is not None and operation_name(reader) == Op.INDEX
         role = "index" if indexes else "predictor" if leaf in used else "unused"
         labels = None
         if partner is not None and partner[0].value.ndim:
@@ -53,8 +52,9 @@ def leaves_of(subject: Subject) -> Iterator[Leaf]:
         yield leaf.name or _describe(partner, indexes, labels), values, role, labels
 
 
-def _is_data(variable: Variable, data: Mapping[Variable, Any]) -> bool:
-    return np.ndim(data.get(variable, held_value(variable))) > 0
+def _is_data(variable: Variable, data: Mapping[Variable, Array]) -> bool:
+    value = data[variable] if variable in data else held_value(variable)
+    return value is not None and np.ndim(value) > 0
 
 
 def _partner(
@@ -75,9 +75,9 @@ def _partner(
 
 
 def _entry(variable: Variable) -> int | None:
-    while variable.owner and operation_name(variable.owner) == "DimShuffle":
+    while variable.owner and operation_name(variable.owner) == Op.TRANSPOSE:
         variable = variable.owner.inputs[0]
-    if variable.owner and variable.ndim == 0 and operation_name(variable.owner) == "Subtensor":
+    if variable.owner and variable.ndim == 0 and operation_name(variable.owner) == Op.SLICE:
         index = getattr(variable.owner.inputs[1], "data", None)
         return None if index is None else int(index)
     return None

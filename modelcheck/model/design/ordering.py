@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from modelcheck.model.design.covariates import Covariate, find_covariates
+from modelcheck.model.inputs.subject import Subject
 from modelcheck.model.outcome import Outcome
-from modelcheck.model.subject import Subject
 from modelcheck.runtime.arguments import Array
 
 _TIME_WORDS = {

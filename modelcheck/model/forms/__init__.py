@@ -1,1 +1,41 @@
-"""What a likelihood is."""
+"""What a likelihood is. Each form is a file, and a line of `FORMS`."""
+
+from pytensor.graph import Variable
+
+from modelcheck.model.forms import (
+    categories,
+    censored,
+    continuous,
+    counts,
+    dirichlet_multinomial,
+    mixtures,
+    multivariate,
+    series,
+)
+from modelcheck.model.forms.base import Form
+
+# The first that matches is taken, and `Form` itself serves whatever is left.
+FORMS: tuple[type[Form], ...] = (
+    series.Autoregression,
+    series.RandomWalk,
+    series.Diffusion,
+    series.Garch,
+    multivariate.NormalRows,
+    multivariate.StudentRows,
+    multivariate.Multinomial,
+    multivariate.Dirichlet,
+    dirichlet_multinomial.DirichletMultinomial,
+    censored.Censored,
+    mixtures.Hurdle,
+    mixtures.Mixture,
+    categories.Categories,
+    counts.Binary,
+    counts.Successes,
+    counts.Counts,
+    continuous.Continuous,
+)
+
+
+def form_of(dist: Variable) -> Form:
+    """Return the form of a distribution."""
+    return next((form for form in FORMS if form.matches(dist)), Form)(dist, form_of)

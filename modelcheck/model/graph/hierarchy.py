@@ -4,24 +4,30 @@ A mistake here costs power but never validity: whatever is called latent is draw
 prior, and every data set is refitted alike.
 """
 
-from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from pytensor.graph import Apply, Variable
+import pymc as pm
+from pytensor.graph import Variable
 from pytensor.graph.traversal import toposort
 
-from modelcheck.model.graph.nodes import ModelGraph, Node, Params
-from modelcheck.model.likelihood import Likelihood, logp_graph
+from modelcheck.model.graph.densities import logp_graph
+from modelcheck.model.graph.nodes import ModelGraph, Node, clients_of, function_of
+from modelcheck.model.internals import (
+    FACTORISATIONS,
+    PRODUCTS,
+    REARRANGEMENTS,
+    Op,
+    is_a,
+    operation_name,
+)
+from modelcheck.runtime.arguments import Array, Params
 
+# One or two numbers with a learnt prior are parameters, not a population of effects.
 _FEWEST = 3
+# Up to this side, differentiating a factorisation costs no more than the rest of the density.
 _SMALL_MATRIX = 16
-_FACTORISATIONS = {"Cholesky", "Det", "Eigh", "Eigvalsh", "MatrixInverse", "SLogDet", "Solve"}
-_PRODUCTS = {"Mul", "Dot", "Einsum"}
-_REARRANGEMENTS = {
-    *("AdvancedSubtensor", "Alloc", "CumOp", "DimShuffle", "Identity", "Join", "Reshape"),
-    *("SpecifyShape", "Subtensor", "ViewOp"),
-}
 
 
 @dataclass(frozen=True)
@@ -47,9 +53,11 @@ class Hierarchy:
     matrix_cells: int
 
 
-def hierarchy_of(likelihood: Likelihood, example: Params) -> Hierarchy:
-    """Sort the variables that ``likelihood`` depends on."""
-    graph, dist = likelihood.graph, likelihood.node.dist
+def hierarchy_of(
+    graph: ModelGraph, response: Node, data: Mapping[Variable, Array], example: Params, n: int
+) -> Hierarchy:
+    """Sort the variables behind ``response``, which has ``n`` observations, all in ``data``."""
+    dist = response.dist
     lineage = [n for n in graph.lineage(dist) if not n.discrete and not n.partly_observed]
     direct = graph.parents(dist)
     latent, hyper = [], set()
@@ -60,7 +68,7 @@ def hierarchy_of(likelihood: Likelihood, example: Params) -> Hierarchy:
         governors = [up for up in parents if up not in direct]
         if not parents and _is_centred_on_zero(node):
             governors = graph.once(("scales", node, dist), partial(_scales, graph, node, dist))
-        if governors or size >= max(10, likelihood.outcome.size / 3):
+        if governors or size >= max(10, n / 3):
             latent.append(node)
             hyper.update(governors)
     # A vector of scales, as in a horseshoe, governs rather than is governed.
@@ -72,44 +80,29 @@ def hierarchy_of(likelihood: Likelihood, example: Params) -> Hierarchy:
         tuple(latent),
         tuple(node for node in rest if node in hyper),
         tuple(node for node in rest if node not in hyper),
-        *_costly(likelihood, [likelihood.node, *latent], example),
+        *_costly(graph, [response, *latent], data, example),
     )
 
 
 def _costly(
-    likelihood: Likelihood, nodes: list[Node], example: Params
+    graph: ModelGraph, nodes: list[Node], data: Mapping[Variable, Array], example: Params
 ) -> tuple[tuple[Node, ...], int]:
-    graph, found, cells = likelihood.graph, set(), 0
+    found, cells = set(), 0
     densities = [logp for node in nodes if (logp := logp_graph(graph, node)) is not None]
     steps = graph.once(
         ("steps", *nodes),
-        lambda: [n for n in toposort(densities) if operation_name(n) in _FACTORISATIONS],
+        lambda: [n for n in toposort(densities) if operation_name(n) in FACTORISATIONS],
     )
     for step in steps:
-        [matrix] = likelihood.function(step.inputs[:1])(example, likelihood.observed(example))
+        [matrix] = function_of(graph, step.inputs[:1], data)(example)
         if matrix.shape[-1] > _SMALL_MATRIX:
             found.update(graph.parents(step.inputs[0]))
             cells = max(cells, matrix[0].size)
     return tuple(node for node in graph.free if node in found), cells
 
 
-def operation_name(node: Apply) -> str:
-    """Name what a graph node does, looking through Elemwise and Blockwise."""
-    op = getattr(node.op, "core_op", node.op)
-    return type(op.scalar_op if type(op).__name__ == "Elemwise" else op).__name__
-
-
-def clients_of(outputs: list[Variable]) -> dict[Variable, list[Apply]]:
-    """Map each variable of a graph to the nodes that read it."""
-    clients = defaultdict(list)
-    for node in toposort(outputs):
-        for variable in node.inputs:
-            clients[variable].append(node)
-    return clients
-
-
 def _is_centred_on_zero(node: Node) -> bool:
-    return node.bijection is None or operation_name(node.dist.owner) == "ZeroSumNormalRV"
+    return node.bijection is None or is_a(node.dist, pm.ZeroSumNormal)
 
 
 def _scales(graph: ModelGraph, node: Node, dist: Variable) -> list[Node]:
@@ -120,10 +113,10 @@ def _scales(graph: ModelGraph, node: Node, dist: Variable) -> list[Node]:
         variable = frontier.pop()
         for client in clients[variable]:
             name = operation_name(client)
-            if name in _PRODUCTS:
+            if name in PRODUCTS:
                 factors = [graph.parents(x) for x in client.inputs if x is not variable]
                 found.update(up for factor in factors if node not in factor for up in factor)
             # After a product with a matrix of data the vector is a linear predictor.
-            if name in _REARRANGEMENTS or name == "Mul" or (name in _PRODUCTS and found):
+            if name in REARRANGEMENTS or name == Op.MULTIPLY or (name in PRODUCTS and found):
                 frontier.extend(client.outputs)
     return [up for up in graph.free if up in found and not up.discrete]

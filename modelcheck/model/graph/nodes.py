@@ -1,27 +1,41 @@
 """A PyMC model as plain conditional distributions, copied so that the model is never touched."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.data import MinibatchOp
-from pymc.distributions.distribution import PartialObservedRV
-from pymc.variational.minibatch_rv import MinibatchRandomVariable
-from pytensor.graph import FunctionGraph, Variable, rewrite_graph
+from pymc import Model
+from pytensor.graph import Apply, FunctionGraph, Variable, rewrite_graph
 from pytensor.graph.replace import graph_replace
-from pytensor.graph.traversal import ancestors, walk
+from pytensor.graph.traversal import ancestors, toposort, walk
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
 
 from modelcheck.model.batched import Program
 from modelcheck.model.graph.pickling import make_portable
+from modelcheck.model.internals import MinibatchOp, MinibatchRandomVariable, PartialObservedRV
 from modelcheck.runtime.arguments import Array
 
-type Params = dict[str, Array]
+# Evaluates graphs on a batch of parameters, and on a batch of each further input.
+type Function = Callable[..., list[Array]]
+
+
+class Bijection(NamedTuple):
+    """The graphs of a transform.
+
+    ``free`` stands for the unconstrained value. ``forward`` gives that from the variable's own
+    value, and ``backward`` and ``log_jacobian`` are functions of ``free``.
+    """
+
+    free: Variable
+    forward: Variable
+    backward: Variable
+    log_jacobian: Variable
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,15 +51,14 @@ class Node:
     data
         The graph of its observed values, or None if it is free.
     bijection
-        For a transformed variable, the graphs of: its unconstrained value, that value as a function
-        of ``value``, ``value`` as a function of it, and the log Jacobian.
+        The map of a transformed variable to the unconstrained scale.
     """
 
     name: str
     dist: Variable
     value: Variable
     data: Variable | None = None
-    bijection: tuple[Variable, Variable, Variable, Variable] | None = None
+    bijection: Bijection | None = None
 
     @property
     def discrete(self) -> bool:
@@ -64,7 +77,7 @@ class ModelGraph:
     nodes: dict[str, Node]
     potentials: dict[str, Variable]
     deterministics: dict[str, Variable]
-    _built: dict[Any, Any] = field(default_factory=dict)
+    _built: dict[Hashable, Any] = field(default_factory=dict)
 
     @property
     def free(self) -> list[Node]:
@@ -90,7 +103,7 @@ class ModelGraph:
         changed = self.nodes | {node.name: node for node in nodes}
         return ModelGraph(changed, self.potentials, self.deterministics)
 
-    def once[T](self, key: Any, build: Callable[[], T]) -> T:
+    def once[T](self, key: Hashable, build: Callable[[], T]) -> T:
         """Build a derived graph only the first time that it is asked for."""
         if key not in self._built:
             self._built[key] = build()
@@ -100,7 +113,7 @@ class ModelGraph:
 _GRAPHS: WeakKeyDictionary[Any, tuple[list[Any], ModelGraph]] = WeakKeyDictionary()
 
 
-def graph_of(model: Any) -> ModelGraph:
+def graph_of(model: Model) -> ModelGraph:
     """Return the model's graph, built anew only if its variables have changed."""
     parts = [
         *model.named_vars.values(),
@@ -115,14 +128,23 @@ def graph_of(model: Any) -> ModelGraph:
 
 
 def function_of(
-    graph: ModelGraph, outputs: Sequence[Variable], data: Mapping[Variable, Any], *extra: Variable
-) -> Callable[..., list[Array]]:
+    graph: ModelGraph, outputs: Sequence[Variable], data: Mapping[Variable, Array], *extra: Variable
+) -> Function:
     """Return ``outputs`` as a function of ``params`` and of a value for each of ``extra``."""
     read = set(ancestors(outputs))
     nodes = [node for node in graph.free if node.value in read and node.value not in extra]
     program = Program([*extra, *(node.value for node in nodes)], outputs, data)
     names = [node.name for node in nodes]
     return lambda params, *more, **options: program(*more, *(params[n] for n in names), **options)
+
+
+def known_value(graph: ModelGraph, data: Mapping[Variable, Array], part: Variable) -> Array | None:
+    """Evaluate a graph of the data alone, or return None if it reads a random variable."""
+    if graph.parents(part):
+        return None
+    # A parameter may still be read for its shape, which no batch of values is at hand to give.
+    unknown = {node.value for node in graph.free}.intersection(ancestors([part]))
+    return None if unknown else Program([], [part], data)()[0][0]
 
 
 def copied(outputs: Sequence[Variable]) -> list[Variable]:
@@ -139,6 +161,15 @@ def value_ancestors(outputs: Iterable[Variable]) -> Iterator[Variable]:
         return variable.owner.inputs[2 * isinstance(variable.owner.op, RandomVariable) :]
 
     return walk(outputs, inputs)
+
+
+def clients_of(outputs: list[Variable]) -> dict[Variable, list[Apply]]:
+    """Map each variable of a graph to the nodes that read it."""
+    clients = defaultdict(list)
+    for node in toposort(outputs):
+        for variable in node.inputs:
+            clients[variable].append(node)
+    return clients
 
 
 def operations(graph: Variable) -> list[Any]:
@@ -159,7 +190,7 @@ def is_random(graph: Variable) -> bool:
     return any(isinstance(variable.type, RandomType) for variable in ancestors([graph]))
 
 
-def _build(model: Any) -> ModelGraph:
+def _build(model: Model) -> ModelGraph:
     make_portable()
     values = {rv: _stand_in(rv) for rv in model.basic_RVs}
     stand_ins = {rv: with_dims(value, rv) for rv, value in values.items()}
@@ -180,7 +211,7 @@ def _build(model: Any) -> ModelGraph:
         elif (transform := model.rvs_to_transforms[rv]) is not None:
             free = _stand_in(model.rvs_to_values[rv])
             named, inputs = with_dims(free, model.rvs_to_values[rv]), dist.owner.inputs
-            bijection = (
+            bijection = Bijection(
                 free,
                 _plain(transform.forward(stand_ins[rv], *inputs), model.rvs_to_values[rv]),
                 _plain(transform.backward(named, *inputs), rv),

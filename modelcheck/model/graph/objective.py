@@ -2,11 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.pytensorf import rewrite_pregrad
 from pytensor.gradient import NullTypeGradError, grad
 from pytensor.graph import FunctionGraph, Variable
 from pytensor.graph.replace import graph_replace
@@ -15,9 +13,10 @@ from pytensor.scalar.loop import ScalarLoop
 from pytensor.tensor.rewriting.math import local_div_switch_sink, local_mul_switch_sink
 
 from modelcheck.model.batched import Program
-from modelcheck.model.graph.nodes import ModelGraph, Node, Params, copied, operations
-from modelcheck.model.likelihood import logp_graph
-from modelcheck.runtime.arguments import Array
+from modelcheck.model.graph.densities import logp_graph
+from modelcheck.model.graph.nodes import ModelGraph, Node, copied, operations
+from modelcheck.model.internals import rewrite_pregrad
+from modelcheck.runtime.arguments import Array, Params
 
 _MOST_DIFFERENCES = 32
 
@@ -33,7 +32,7 @@ class Objective:
     def __init__(
         self,
         graph: ModelGraph,
-        data: Mapping[Variable, Any],
+        data: Mapping[Variable, Array],
         free: Sequence[Node],
         terms: Sequence[Node],
         example: Params,
@@ -123,17 +122,17 @@ class _Graphs:
         potentials: bool,
         costly: Sequence[Node],
     ) -> None:
-        self.unconstrained = [n.bijection[0] if n.bijection else n.value for n in free]
-        self.forward = [n.bijection[1] if n.bijection else n.value for n in free]
+        self.unconstrained = [n.bijection.free if n.bijection else n.value for n in free]
+        self.forward = [n.bijection.forward if n.bijection else n.value for n in free]
         # A bound of one variable may be another, so substitute in the model's own order.
         constrained: dict[Variable, Variable] = {}
         for node in free:
             if node.bijection:
-                backward = graph_replace(node.bijection[2], constrained, strict=False)
+                backward = graph_replace(node.bijection.backward, constrained, strict=False)
                 constrained[node.value] = node.value.type.filter_variable(backward)
         self.backward = [constrained.get(node.value, node.value) for node in free]
         parts: list[Variable] = [logp_graph(graph, node) for node in terms]
-        parts += [node.bijection[3] for node in jacobian if node.bijection]
+        parts += [node.bijection.log_jacobian for node in jacobian if node.bijection]
         if potentials:
             parts += graph.potentials.values()
         total = pt.add(0.0, *(part.sum() for part in parts))

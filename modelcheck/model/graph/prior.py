@@ -1,13 +1,12 @@
 """Draws from a model's prior, with the constraints that forward sampling in PyMC ignores."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from pytensor.graph import Variable
 
-from modelcheck.model.graph.nodes import ModelGraph, Node, Params, function_of
-from modelcheck.runtime.arguments import Array
+from modelcheck.model.graph.nodes import Function, ModelGraph, Node, function_of
+from modelcheck.runtime.arguments import Array, Params
 
 _MOST_ROUNDS = 500
 
@@ -16,7 +15,7 @@ class Prior:
     """The joint prior of ``nodes``, given values of all other variables."""
 
     def __init__(
-        self, graph: ModelGraph, nodes: Sequence[Node], data: Mapping[Variable, Any]
+        self, graph: ModelGraph, nodes: Sequence[Node], data: Mapping[Variable, Array]
     ) -> None:
         self._graph, self._data = graph, data
         self.nodes = [node for node in graph.free if node in nodes]
@@ -83,7 +82,7 @@ class Prior:
                     )
         return chances
 
-    def _function(self, outputs: list[Variable], *extra: Variable) -> Any:
+    def _function(self, outputs: list[Variable], *extra: Variable) -> Function:
         return function_of(self._graph, outputs, self._data, *extra)
 
 

@@ -1,15 +1,17 @@
 """Build the subjects of a check from a PyMC model and its fit."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from pytensor.graph import Variable
 
-from modelcheck.model.graph.nodes import ModelGraph, Params, graph_of
+from modelcheck.model.graph.nodes import ModelGraph, graph_of, known_value
 from modelcheck.model.graph.prior import Prior
-from modelcheck.model.inputs.censoring import with_true_bounds
 from modelcheck.model.inputs.holdout import held_out
+from modelcheck.model.inputs.modelled import ModelledSubject
 from modelcheck.model.inputs.observed import likelihood_of, observed_values, public_name
 from modelcheck.model.inputs.posterior import (
     Posterior,
@@ -19,20 +21,23 @@ from modelcheck.model.inputs.posterior import (
 )
 from modelcheck.model.inputs.potentials import judge_potentials
 from modelcheck.model.inputs.source import Source
+from modelcheck.model.inputs.subject import choose
 from modelcheck.model.likelihood import Likelihood
-from modelcheck.model.subject import Subject, choose
-from modelcheck.runtime.blocks import stream
+from modelcheck.runtime.arguments import Array, Params, one_of
+from modelcheck.runtime.streams import Stream, stream
 
 
 def fitted_subjects(
     source: Source,
-    var_names: Any,
-    seed: int,
-    need_fit: bool,
-    holdout: Any,
-    potentials_are_prior: bool,
-) -> list[Subject]:
+    var_names: Any = None,
+    *,
+    seed: int = 0,
+    need_fit: bool = True,
+    holdout: Any = None,
+    potentials: str = "auto",
+) -> list[ModelledSubject]:
     """Return the chosen variables, after checking that the fit belongs to the model."""
+    one_of("potentials", potentials, ("auto", "prior"))
     model, tree = source.model, source.tree
     graph = graph_of(model)
     if not graph.observed:
@@ -62,14 +67,14 @@ def fitted_subjects(
             raise ValueError(f"{name!r} is a free variable, so its check needs a posterior.")
         likelihood = likelihood_of(model, graph, node, data, example)
         subject = _subject(likelihood, source, posterior, named)
-        subject = judge_potentials(subject, potentials_are_prior)
+        subject = judge_potentials(subject, potentials == "prior")
         if holdout is not None:
             subject = held_out(subject, holdout)
-        subjects.append(with_true_bounds(subject, stream(seed, 90)))
+        subjects.append(_as_really_drawn(subject, stream(seed, Stream.CENSORING)))
     return subjects
 
 
-def _placeholders(model: Any, graph: ModelGraph, data: Mapping[Variable, Any]) -> Params:
+def _placeholders(model: Any, graph: ModelGraph, data: Mapping[Variable, Array]) -> Params:
     """Return ones in the shape of each free variable."""
     ones: Params = {}
     for node in graph.free:
@@ -79,7 +84,7 @@ def _placeholders(model: Any, graph: ModelGraph, data: Mapping[Variable, Any]) -
 
 def _subject(
     likelihood: Likelihood, source: Source, posterior: Posterior | None, named: Mapping[str, Any]
-) -> Subject:
+) -> ModelledSubject:
     outcome, latent = likelihood.outcome, likelihood.node.data is None
     if not outcome.size:
         raise ValueError(f"{outcome.name!r} has no observations to check. Give it data.")
@@ -91,15 +96,42 @@ def _subject(
         "every replicate."
     )
     notes = (note,) if outcome.n_missing else ()
-    return Subject(
-        outcome, y, source, likelihood, posterior, latent=latent, named=named, notes=notes
+    return ModelledSubject(
+        outcome=outcome,
+        y=y,
+        source=source,
+        likelihood=likelihood,
+        posterior=posterior,
+        latent=latent,
+        named=named,
+        notes=notes,
     )
+
+
+def _as_really_drawn(subject: ModelledSubject, rng: np.random.Generator) -> ModelledSubject:
+    """Let the likelihood's form replace any input that was written from the response."""
+    likelihood, outcome = subject.likelihood, subject.outcome
+    if subject.latent:
+        return subject
+    known = partial(known_value, likelihood.graph, likelihood.data)
+    real = likelihood.form.replicable(known, likelihood.template, rng)
+    subject = replace(subject, derived=tuple(outcome.pick(x[None])[0] for x in real.derived))
+    if real.dist is not likelihood.node.dist:
+        node = replace(likelihood.node, dist=real.dist)
+        graph = likelihood.graph.with_nodes(node)
+        subject = replace(subject, likelihood=replace(likelihood, node=node, graph=graph))
+    if real.note:
+        notes = (*subject.notes, real.note.format(name=outcome.name))
+        subject = replace(subject, calibration="approximate", notes=notes)
+    return subject
 
 
 def _require_unconstrained(likelihood: Likelihood) -> None:
     node = likelihood.node
     prior = Prior(likelihood.graph, [node], likelihood.data)
-    chances = prior.log_acceptance(prior.draw(likelihood.example, 64, stream(0)))
+    chances = prior.log_acceptance(
+        prior.draw(likelihood.example, 64, stream(0, Stream.SHAPES_ONLY))
+    )
     if np.any(chances.get(node.name, 0) < 0):
         raise ValueError(
             f"The transform of {node.name!r} constrains it, so its distribution is not its prior. "

@@ -6,26 +6,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.timeseries import GARCH11RV
 from pytensor.graph import Variable
-from pytensor.tensor.random.basic import MvNormalRV
 
-from modelcheck.model.forms import families
 from modelcheck.model.graph.nodes import held_value, value_ancestors
 from modelcheck.model.inputs.labels import dims_of
+from modelcheck.model.inputs.modelled import ModelledSubject
 from modelcheck.model.inputs.observed import likelihood_of, observed_values
 from modelcheck.model.inputs.unseen import with_unseen_effects
 from modelcheck.model.likelihood import Likelihood
-from modelcheck.model.subject import Subject
 from modelcheck.runtime.arguments import Array, finite_floats
 
 
-def held_out(subject: Subject, holdout: Any) -> Subject:
+def held_out(subject: ModelledSubject, holdout: Any) -> ModelledSubject:
     """Return the subject for the new values of ``pm.Data`` in ``holdout``."""
     trained, model, name = subject.likelihood, subject.source.model, subject.outcome.name
-    assert trained is not None
     if subject.latent or trained.outcome.n_missing:
         raise ValueError(
             f"{name!r} is free or has missing values, so it has no pm.Data to replace. "
@@ -34,12 +29,7 @@ def held_out(subject: Subject, holdout: Any) -> Subject:
     new = _read(holdout, model)
     _require_complete(trained, new)
     graph, node, n = trained.graph, trained.node, len(trained.template)
-    axis, joint = families.time_axis(node.dist), _is_one_normal_vector(trained)
-    if isinstance(node.dist.owner.op, GARCH11RV) or (
-        axis is None
-        and not joint
-        and getattr(node.dist.owner.op, "ndim_supp", 0) == trained.template.ndim
-    ):
+    if (kept := trained.form.training_rows_needed(n)) is None:
         raise ValueError(
             f"Held-out values of {name!r} cannot be conditioned on the training values under its "
             'joint likelihood. Fit all the data, and use kind="calibrated".'
@@ -50,8 +40,7 @@ def held_out(subject: Subject, holdout: Any) -> Subject:
             f"holdout gives {name!r} its training values. Pass rows that the fit never saw."
         )
     # A dependent likelihood is evaluated on the training rows that matter, and then the new ones.
-    kept = n if joint else 0 if axis is None else families.n_initial(node.dist)
-    along = axis or 0
+    along = trained.outcome.time_axis or 0
     if kept:
         new = {
             v: np.concatenate([v.get_value().take(range(-kept, 0), along), x], along)
@@ -68,8 +57,8 @@ def held_out(subject: Subject, holdout: Any) -> Subject:
     likelihood = replace(
         likelihood, outcome=replace(outcome, coords=coords, present=outcome.scored)
     )
-    if joint:
-        likelihood = _conditioned(likelihood, n)
+    if kept and (given := likelihood.form.given_first(likelihood.template[:kept])) is not None:
+        likelihood = _later_rows(likelihood, given, kept)
     likelihood, unseen = with_unseen_effects(likelihood, trained)
     named = {v.name: x for v, x in new.items()}
     [y] = likelihood.outcome.pick(likelihood.template[None])
@@ -112,7 +101,7 @@ def _read(holdout: Any, model: Any) -> dict[Variable, Array]:
 def _require_complete(trained: Likelihood, new: Mapping[Variable, Array]) -> None:
     """Refuse to pair new responses with training covariates."""
     graph, node = trained.graph, trained.node
-    axis = families.time_axis(node.dist) or 0
+    axis = trained.outcome.time_axis or 0
     parents = [parent.data for parent in graph.parents(node.dist) if parent.data is not None]
     n, old_shapes = trained.template.shape[axis], {v: v.get_value(borrow=True).shape for v in new}
     lengths = {new[v].shape[shape.index(n)] for v, shape in old_shapes.items() if n in shape}
@@ -135,9 +124,9 @@ def _require_complete(trained: Likelihood, new: Mapping[Variable, Array]) -> Non
         )
 
 
-def _dim_lengths(model: Any, new: Mapping[Variable, Array]) -> dict[Variable, int]:
+def _dim_lengths(model: Any, new: Mapping[Variable, Array]) -> dict[Variable, Array]:
     return {
-        model.dim_lengths[dim]: length
+        model.dim_lengths[dim]: np.asarray(length)
         for variable, values in new.items()
         for dim, length in zip(
             dims_of(model, variable.name, values.ndim), values.shape, strict=True
@@ -146,18 +135,10 @@ def _dim_lengths(model: Any, new: Mapping[Variable, Array]) -> dict[Variable, in
     }
 
 
-def _is_one_normal_vector(likelihood: Likelihood) -> bool:
-    return isinstance(likelihood.node.dist.owner.op, MvNormalRV) and likelihood.template.ndim == 1
-
-
-def _conditioned(likelihood: Likelihood, n: int) -> Likelihood:
-    """Condition a normal vector, such as a marginal GP, on its first ``n`` values."""
-    dist, template = likelihood.node.dist, likelihood.template
-    mean, cov = dist.owner.op.dist_params(dist.owner)
-    mean, root = pt.broadcast_to(mean, cov.shape[:1]), pt.linalg.cholesky(cov)
-    white = pt.linalg.solve_triangular(root[:n, :n], template[:n] - mean[:n], lower=True)
-    given = pm.MvNormal.dist(mean[n:] + root[n:, :n] @ white, chol=root[n:, n:])
-    node = replace(likelihood.node, dist=given, value=pt.vector())
+def _later_rows(likelihood: Likelihood, dist: Variable, n: int) -> Likelihood:
+    """Return the likelihood of all but the first ``n`` rows, which follow ``dist``."""
+    template = likelihood.template
+    node = replace(likelihood.node, dist=dist, value=pt.vector())
     outcome = replace(likelihood.outcome, positions=np.arange(n, len(template)))
     graph = likelihood.graph.with_nodes(node)
     return replace(likelihood, graph=graph, node=node, outcome=outcome, template=template[n:])

@@ -2,31 +2,32 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from pytensor.graph import Variable
 
 from modelcheck.model.batched import Program
-from modelcheck.model.forms import families
-from modelcheck.model.graph.hierarchy import operation_name
-from modelcheck.model.graph.nodes import ModelGraph, Node, Params, function_of
+from modelcheck.model.forms import form_of
+from modelcheck.model.graph.nodes import ModelGraph, Node, function_of, known_value
 from modelcheck.model.inputs.labels import coords_of, dims_of
+from modelcheck.model.internals import Op, operation_name
 from modelcheck.model.likelihood import Likelihood
 from modelcheck.model.outcome import Outcome
-from modelcheck.runtime.arguments import Array, require_finite
+from modelcheck.runtime.arguments import Array, Params, require_finite
 
 
 def observed_values(
-    graph: ModelGraph, replaced: Mapping[Variable, Any] | None = None, nodes: Sequence[Node] = ()
-) -> dict[Variable, Any]:
+    graph: ModelGraph, replaced: Mapping[Variable, Array] | None = None, nodes: Sequence[Node] = ()
+) -> dict[Variable, Array]:
     """Map the observed variables, or just ``nodes``, to their data, given ``replaced`` pm.Data."""
     data = dict(replaced or {})
     for node in nodes or graph.observed:
         [values] = Program([], [node.data], data)()
         require_finite(f"The observed {node.name!r}", values[0])
         cast = getattr(node.data, "owner", None)
-        if node.discrete and cast and operation_name(cast) == "Cast":
+        if node.discrete and cast and operation_name(cast) == Op.CAST:
             [raw] = Program([], cast.inputs, data)()
             if (raw != values).any():
                 raise ValueError(
@@ -38,7 +39,7 @@ def observed_values(
 
 
 def likelihood_of(
-    model: Any, graph: ModelGraph, node: Node, data: Mapping[Variable, Any], example: Params
+    model: Any, graph: ModelGraph, node: Node, data: Mapping[Variable, Array], example: Params
 ) -> Likelihood:
     """Return a variable's likelihood, with any missing values put back in their places."""
     name = public_name(graph, node)
@@ -60,17 +61,20 @@ def likelihood_of(
         template[~missing] = seen
         outcome = _outcome(model, name, node, missing.shape, missing)
         fill = (f"{name}_unobserved", missing)
+    support = form_of(node.dist).support(partial(known_value, graph, data))
+    outcome = replace(outcome, support=support)
     return Likelihood(graph, node, outcome, others, template, example, fill)
 
 
 def _outcome(
     model: Any, name: str, node: Node, shape: tuple[int, ...], missing: Array | None = None
 ) -> Outcome:
-    axis = families.time_axis(node.dist)
+    form = form_of(node.dist)
+    axis = form.time_axis
     present = np.ones(shape, bool) if missing is None else ~missing
     scored = present.copy()
     if axis is not None:
-        np.moveaxis(scored, axis, 0)[: families.n_initial(node.dist)] = False
+        np.moveaxis(scored, axis, 0)[: form.n_initial] = False
     positions = None if scored.all() else np.flatnonzero(scored)
     return Outcome(
         name,
@@ -83,6 +87,7 @@ def _outcome(
         present=None if missing is None else np.flatnonzero(present),
         n_missing=int((~present).sum()),
         time_axis=axis,
+        advice=form.advice,
     )
 
 
@@ -95,7 +100,7 @@ def public_name(graph: ModelGraph, node: Node) -> str:
 
 
 def _missing_mask(
-    graph: ModelGraph, name: str, data: Mapping[Variable, Any], example: Params
+    graph: ModelGraph, name: str, data: Mapping[Variable, Array], example: Params
 ) -> Array:
     """Mark the missing values, by joining ones for them with zeros for the rest."""
     seen, unseen = graph.nodes[f"{name}_observed"], graph.nodes[f"{name}_unobserved"]

@@ -1,91 +1,48 @@
 """A fit's log-likelihood and replicates, observation by observation, with or without its model."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
 from functools import cached_property
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from modelcheck.model.inputs.labels import SAMPLE_DIMS, aligned
-from modelcheck.model.inputs.stored import Draws
-from modelcheck.model.subject import Subject
+from modelcheck.model.inputs.stored import Draws, StoredSubject
+from modelcheck.model.inputs.subject import Subject
 from modelcheck.runtime.arguments import Array
 
+if TYPE_CHECKING:
+    from modelcheck.model.inputs.modelled import ModelledSubject
 
-@dataclass(frozen=True)
-class Pointwise:
-    """Reads or computes values at posterior draws, given by their ascending numbers."""
+
+class Pointwise(ABC):
+    """Reads or computes values at posterior draws, given by their ascending numbers.
+
+    ``can_sample`` says whether there are replicates, and ``n_values`` is the size of one.
+    """
 
     subject: Subject
+    n_draws: int
+    n_values: int
+    can_sample: bool
 
-    def __post_init__(self) -> None:
-        subject, name = self.subject, self.subject.outcome.name
-        if subject.latent:
-            raise ValueError(f"{name!r} is a free variable. Set var_name to an observed one.")
-        if subject.likelihood is not None:
-            if subject.likelihood.logp_graph is None and self._stored is None:
-                raise ValueError(f"{name!r} has no log-density to rank by. Use check on its own.")
-            return
-        assert subject.stored is not None
-        replicates = subject.stored.replicates.get("posterior_predictive")
-        if self._stored is None or replicates is None or len(replicates) != len(self._stored):
-            raise ValueError(
-                f"Without its model, a fit needs the groups log_likelihood and "
-                f"posterior_predictive, with a value of {name!r} for each draw and observation. "
-                "Pass the model too, or add them with pm.stats.compute_log_likelihood and "
-                "pm.sample_posterior_predictive."
-            )
+    @abstractmethod
+    def log_likelihood(self, draws: Array) -> Array:
+        """Return the terms of the log-likelihood, (draws, terms)."""
 
-    @property
-    def n_draws(self) -> int:
-        """The number of posterior draws."""
-        return len(self.subject.posterior or self._stored or ())
+    @abstractmethod
+    def replicates(self, draws: Array, rng: np.random.Generator) -> Array:
+        """Return one data set for each draw, (draws, scored observations)."""
+
+    def log_ratio(self, draws: Array, shift: float) -> Array | None:
+        """Return ``log p(y + shift) - log p(y)``, if each observation has a density of its own."""
+        return None
 
     @cached_property
     def units(self) -> Array:
         """For each scored observation, the term of the log-likelihood that holds it."""
-        subject, first = self.subject, np.arange(1)
-        whole = subject.likelihood.template.size if subject.likelihood else subject.outcome.size
-        [places] = subject.outcome.pick(np.arange(whole)[None])
-        return places // (whole // self.log_likelihood(first).shape[1])
-
-    @property
-    def can_sample(self) -> bool:
-        """Whether there are replicates, stored or to be drawn."""
-        likelihood, posterior = self.subject.likelihood, self.subject.posterior
-        if likelihood is None or posterior is None:
-            return True
-        return likelihood.can_sample(posterior.take(slice(1)))
-
-    @property
-    def can_shift(self) -> bool:
-        """Whether each observation has a density of its own, which can be read at other values."""
-        likelihood = self.subject.likelihood
-        if likelihood is None or likelihood.logp_graph is None:
-            return False
-        return likelihood.logp_graph.ndim == likelihood.template.ndim
-
-    def log_likelihood(self, draws: Array) -> Array:
-        """Return the terms of the log-likelihood, (draws, terms)."""
-        values = self._stored.take(draws) if self._stored else self._logp(draws, 0)
-        return values.reshape(len(draws), -1).astype(float, copy=False)
-
-    def log_ratio(self, draws: Array, shift: float) -> Array:
-        """Return ``log p(y + shift) - log p(y)``, (draws, scored observations)."""
-        with np.errstate(all="ignore"):
-            ratio = self._logp(draws, shift) - self._logp(draws, 0)
-        return self.subject.outcome.pick(np.where(np.isnan(ratio), -np.inf, ratio))
-
-    def replicates(self, draws: Array, rng: np.random.Generator) -> Array:
-        """Return one data set for each draw, (draws, scored observations)."""
-        subject = self.subject
-        if subject.stored is not None:
-            values = subject.stored.replicates["posterior_predictive"].take(draws)
-        else:
-            assert subject.likelihood is not None
-            assert subject.posterior is not None
-            values = subject.likelihood.sample(subject.posterior.take(draws), len(draws), rng)
-        return subject.outcome.pick(values).astype(float, copy=False)
+        [places] = self.subject.outcome.pick(np.arange(self.n_values)[None])
+        return places // (self.n_values // self.log_likelihood(np.arange(1)).shape[1])
 
     def parameters(self) -> list[Array]:
         """Return some columns of each variable in the posterior, (chain, draw, columns)."""
@@ -100,78 +57,80 @@ class Pointwise:
         corners = [x.isel(dict.fromkeys(x.dims[2:], slice(50))).values for x in arrays]
         return [x.reshape(*x.shape[:2], -1)[..., :50] for x in corners]
 
+
+def pointwise_of(subject: Subject) -> Pointwise:
+    """Return the reader that suits a subject, or say why it cannot be ranked."""
+    if subject.latent:
+        name = subject.outcome.name
+        raise ValueError(f"{name!r} is a free variable. Set var_name to an observed one.")
+    if isinstance(subject, StoredSubject):
+        return _Read(subject)
+    return _Computed(cast("ModelledSubject", subject))
+
+
+class _Read(Pointwise):
+    def __init__(self, subject: StoredSubject) -> None:
+        terms, replicates = subject.log_likelihood, subject.replicates.get("posterior_predictive")
+        if terms is None or replicates is None or len(replicates) != len(terms):
+            raise ValueError(
+                "Without its model, a fit needs the groups log_likelihood and "
+                f"posterior_predictive, with a value of {subject.outcome.name!r} for each draw and "
+                "observation. Pass the model too, or add them with "
+                "pm.stats.compute_log_likelihood and pm.sample_posterior_predictive."
+            )
+        self.subject, self._terms, self._replicates = subject, terms, replicates
+        self.n_draws, self.n_values, self.can_sample = len(terms), subject.outcome.size, True
+
+    def log_likelihood(self, draws: Array) -> Array:
+        return self._terms.take(draws).reshape(len(draws), -1).astype(float, copy=False)
+
+    def replicates(self, draws: Array, rng: np.random.Generator) -> Array:
+        return self.subject.outcome.pick(self._replicates.take(draws)).astype(float, copy=False)
+
+
+class _Computed(Pointwise):
+    def __init__(self, subject: "ModelledSubject") -> None:
+        self.subject, self._likelihood, self._posterior = subject, subject.likelihood, subject.fit
+        self._terms = _stored_terms(subject)
+        if self._likelihood.logp_graph is None and self._terms is None:
+            raise ValueError(
+                f"{subject.outcome.name!r} has no log-density to rank by. Use check on its own."
+            )
+        self.n_draws, self.n_values = len(self._posterior), self._likelihood.template.size
+        self.can_sample = self._likelihood.can_sample(self._posterior.take(slice(1)))
+
+    def log_likelihood(self, draws: Array) -> Array:
+        values = self._terms.take(draws) if self._terms else self._logp(draws, 0)
+        return values.reshape(len(draws), -1).astype(float, copy=False)
+
+    def replicates(self, draws: Array, rng: np.random.Generator) -> Array:
+        values = self._likelihood.sample(self._posterior.take(draws), len(draws), rng)
+        return self.subject.outcome.pick(values).astype(float, copy=False)
+
+    def log_ratio(self, draws: Array, shift: float) -> Array | None:
+        graph = self._likelihood.logp_graph
+        if graph is None or graph.ndim != self._likelihood.template.ndim:
+            return None
+        with np.errstate(all="ignore"):
+            ratio = self._logp(draws, shift) - self._logp(draws, 0)
+        return self.subject.outcome.pick(np.where(np.isnan(ratio), -np.inf, ratio))
+
     def _logp(self, draws: Array, shift: float) -> Array:
-        likelihood, posterior = self.subject.likelihood, self.subject.posterior
-        assert likelihood is not None
-        assert posterior is not None
-        params = posterior.take(draws)
-        observed = likelihood.observed(params)
-        values = likelihood.logp(params, (observed + shift).astype(observed.dtype))
+        params = self._posterior.take(draws)
+        observed = self._likelihood.observed(params)
+        values = self._likelihood.logp(params, (observed + shift).astype(observed.dtype))
         return np.broadcast_to(values, (len(draws), *values.shape[1:]))
 
-    @cached_property
-    def _stored(self) -> Draws | None:
-        subject, outcome, tree = self.subject, self.subject.outcome, self.subject.source.tree
-        if subject.stored is not None:
-            return subject.stored.log_likelihood
-        if tree is None or "log_likelihood" not in tree.children or outcome.n_missing:
-            return None
-        array, posterior = tree["log_likelihood"].to_dataset().get(outcome.name), subject.posterior
-        if array is None or posterior is None or array.ndim != 2 + len(outcome.shape):
-            return None
-        what = f"The log_likelihood of {outcome.name!r}"
-        array = aligned(array, list(outcome.dims), outcome.coords, what, SAMPLE_DIMS)
-        fits = array.shape == (posterior.n_chains, posterior.n_draws, *outcome.shape)
-        return Draws(array) if fits else None
 
-
-def shared_rows(subjects: Mapping[str, Subject]) -> dict[str, Array]:
-    """Match the models' scored observations by label, and refuse models of different data.
-
-    Returns, for each model, the numbers of its observations that all models score.
-    """
-    (first_name, first), *_ = subjects.items()
-    layouts = {name: _layout(subject, first) for name, subject in subjects.items()}
-    remedy = "Models can be compared only on the same observations, in the same order and units."
-    for name, subject in subjects.items():
-        own, theirs = layouts[name], layouts[first_name]
-        counts = [int(np.prod(s.outcome.shape)) - s.outcome.n_missing for s in (first, subject)]
-        if own.size != theirs.size or counts[0] != counts[1]:
-            raise ValueError(
-                f"{first_name!r} was fitted to {counts[0]} observations of shape "
-                f"{first.outcome.shape}, but {name!r} to {counts[1]} of shape "
-                f"{subject.outcome.shape}. {remedy}"
-            )
-        both = (own >= 0) & (theirs >= 0)
-        ours, others = first.y[theirs[both]].astype(float), subject.y[own[both]].astype(float)
-        if both.sum() < min(first.outcome.size, subject.outcome.size):
-            raise ValueError(f"{first_name!r} and {name!r} miss different values. {remedy}")
-        # The tolerance admits a copy of the data in single precision.
-        differs = ~np.isclose(ours, others, rtol=2e-7, atol=1e-9 * np.ptp(ours))
-        if differs.any():
-            i = differs.argmax()
-            raise ValueError(
-                f"{first_name!r} and {name!r} were fitted to different observations: "
-                f"{first.outcome.label(int(theirs[both][i]))} is {ours[i]:.8g} in one and "
-                f"{others[i]:.8g} in the other. {remedy}"
-            )
-    everywhere = np.all([layout >= 0 for layout in layouts.values()], axis=0)
-    return {name: layout[everywhere] for name, layout in layouts.items()}
-
-
-def _layout(subject: Subject, first: Subject) -> Array:
-    """Put each scored observation's number in its place, with -1 elsewhere, in first's order."""
-    outcome, target = subject.outcome, first.outcome
-    layout = np.full(outcome.shape, -1)
-    places = slice(None) if outcome.positions is None else outcome.positions
-    layout.reshape(-1)[places] = np.arange(outcome.size)
-    axes = list(range(layout.ndim))
-    if set(outcome.dims) == set(target.dims):
-        axes = [outcome.dims.index(dim) for dim in target.dims]
-    layout = layout.transpose(axes)
-    if layout.shape == target.shape:
-        for axis, own_axis in enumerate(axes):
-            own, wanted = outcome.labels(own_axis), target.labels(axis)
-            if own.is_unique and wanted.is_unique and wanted.isin(own).all():
-                layout = layout.take(own.get_indexer(wanted), axis=axis)
-    return layout.ravel()
+def _stored_terms(subject: "ModelledSubject") -> Draws | None:
+    """Return the fit's own log-likelihood, if it has a term for each draw and observation."""
+    outcome, tree, posterior = subject.outcome, subject.source.tree, subject.fit
+    if tree is None or "log_likelihood" not in tree.children or outcome.n_missing:
+        return None
+    array = tree["log_likelihood"].to_dataset().get(outcome.name)
+    if array is None or array.ndim != 2 + len(outcome.shape):
+        return None
+    what = f"The log_likelihood of {outcome.name!r}"
+    array = aligned(array, list(outcome.dims), outcome.coords, what, SAMPLE_DIMS)
+    fits = array.shape == (posterior.n_chains, posterior.n_draws, *outcome.shape)
+    return Draws(array) if fits else None

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from pytensor.graph import rewrite_graph
+from pytensor.graph import Variable, rewrite_graph
 
 from modelcheck.model.batched import Program
-from modelcheck.model.graph.nodes import ModelGraph, Node, Params, copied, function_of, is_random
+from modelcheck.model.graph.nodes import ModelGraph, Node, copied, function_of, is_random
 from modelcheck.model.inputs.labels import SAMPLE_DIMS, aligned, coords_of, dims_of
 from modelcheck.model.inputs.source import divergence_note
-from modelcheck.runtime.arguments import Array, finite_floats, require_finite
+from modelcheck.runtime.arguments import Array, Params, finite_floats, require_finite
 
 _SAME_FIT = "Pass the model and the data that produced this fit, or fit again."
 
@@ -42,7 +42,7 @@ class Posterior:
 
 
 def read_posterior(
-    tree: xr.DataTree, model: Any, graph: ModelGraph, data: Mapping[Any, Any]
+    tree: xr.DataTree, model: Any, graph: ModelGraph, data: Mapping[Variable, Array]
 ) -> Posterior:
     """Return the draws in ``tree``, checked against the model and aligned with it."""
     if "posterior" not in tree.children:
@@ -84,7 +84,9 @@ def read_posterior(
     return posterior
 
 
-def read_params(params: Any, model: Any, graph: ModelGraph, data: Mapping[Any, Any]) -> Params:
+def read_params(
+    params: Any, model: Any, graph: ModelGraph, data: Mapping[Variable, Array]
+) -> Params:
     """Return the values in a user's ``params`` as a batch of one."""
     if not isinstance(params, Mapping):
         raise TypeError(f"params must map variable names to values, not {type(params).__name__}.")
@@ -112,7 +114,7 @@ def read_params(params: Any, model: Any, graph: ModelGraph, data: Mapping[Any, A
 
 
 def shape_of(
-    node: Node, model: Any, graph: ModelGraph, earlier: Params, data: Mapping[Any, Any]
+    node: Node, model: Any, graph: ModelGraph, earlier: Params, data: Mapping[Variable, Array]
 ) -> tuple[int, ...]:
     """Work out a free variable's shape, given values of the variables before it."""
     if None not in node.value.type.shape:
@@ -131,7 +133,7 @@ def shape_of(
 
 
 def _compare_data(
-    tree: xr.DataTree, model: Any, graph: ModelGraph, data: Mapping[Any, Any], coords: Any
+    tree: xr.DataTree, model: Any, graph: ModelGraph, data: Mapping[Variable, Array], coords: Any
 ) -> None:
     current = {
         "observed_data": {node.name: data[node.value] for node in graph.observed},
@@ -165,7 +167,11 @@ def _agree(stored: Array, computed: Array, tolerance: float) -> bool:
 
 
 def compare_deterministics(
-    tree: xr.DataTree, model: Any, graph: ModelGraph, data: Mapping[Any, Any], posterior: Posterior
+    tree: xr.DataTree,
+    model: Any,
+    graph: ModelGraph,
+    data: Mapping[Variable, Array],
+    posterior: Posterior,
 ) -> None:
     """Recompute the stored Deterministics at one draw, which reveals changed NumPy covariates."""
     group, coords = tree["posterior"].to_dataset(), coords_of(model)

@@ -5,19 +5,15 @@ from dataclasses import replace
 import numpy as np
 from pytensor.graph import Variable
 
-from modelcheck.model.graph.hierarchy import operation_name
 from modelcheck.model.graph.nodes import function_of, held_value, value_ancestors
-from modelcheck.model.subject import Subject
+from modelcheck.model.inputs.modelled import ModelledSubject
+from modelcheck.model.internals import TAIL_FUNCTIONS, operation_name
 from modelcheck.runtime.arguments import Array
 
-# What the normalising constant of a truncation, or the term of a censored value, is made of.
-_TAIL_FUNCTIONS = {"BetaInc", "Erf", "Erfc", "Erfcx", "GammaInc", "GammaIncC", "Log1mexp"}
 
-
-def judge_potentials(subject: Subject, declared_prior: bool) -> Subject:
+def judge_potentials(subject: ModelledSubject, declared_prior: bool) -> ModelledSubject:
     """Refuse a Potential that may change how the subject is distributed, and note the others."""
     likelihood = subject.likelihood
-    assert likelihood is not None
     graph, node, name = likelihood.graph, likelihood.node, subject.outcome.name
     lineage = set(graph.lineage(node.dist))
     for title, potential in graph.potentials.items():
@@ -53,14 +49,14 @@ def _arrays(potential: Variable) -> list[Array]:
     return [x for x in map(held_value, value_ancestors([potential])) if x is not None]
 
 
-def _reads_copy(potential: Variable, subject: Subject) -> bool:
+def _reads_copy(potential: Variable, subject: ModelledSubject) -> bool:
     y = subject.y
     return len(y) > 2 and any(np.array_equal(x.ravel(), y) for x in _arrays(potential))
 
 
-def _is_constraint(potential: Variable, subject: Subject) -> bool:
+def _is_constraint(potential: Variable, subject: ModelledSubject) -> bool:
     likelihood, posterior = subject.likelihood, subject.posterior
-    if likelihood is None or posterior is None or len(posterior) < 2:
+    if posterior is None or len(posterior) < 2:
         return False
     draws = posterior.take(slice(None, None, -(-len(posterior) // 50)))
     [values] = function_of(likelihood.graph, [potential.sum()], likelihood.data)(draws)
@@ -69,4 +65,4 @@ def _is_constraint(potential: Variable, subject: Subject) -> bool:
 
 def _looks_like_likelihood(potential: Variable) -> bool:
     names = {operation_name(v.owner) for v in value_ancestors([potential]) if v.owner}
-    return bool(names & _TAIL_FUNCTIONS) or any(x.size > 2 for x in _arrays(potential))
+    return bool(names & TAIL_FUNCTIONS) or any(x.size > 2 for x in _arrays(potential))

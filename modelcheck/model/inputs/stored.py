@@ -8,8 +8,8 @@ import xarray as xr
 
 from modelcheck.model.inputs.labels import SAMPLE_DIMS, aligned
 from modelcheck.model.inputs.source import Source
+from modelcheck.model.inputs.subject import Subject, choose
 from modelcheck.model.outcome import Outcome
-from modelcheck.model.subject import Subject, choose
 from modelcheck.runtime.arguments import Array, require_finite
 
 # What Stan users call the replicates and the log-likelihood of a variable.
@@ -44,23 +44,21 @@ class Draws:
         return np.concatenate(parts)
 
 
-@dataclass(frozen=True)
-class Stored:
-    """What a fit holds on one observed variable. ``replicates`` and ``params`` are by group."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StoredSubject(Subject):
+    """A variable known only from a fit. ``replicates`` and ``params`` are by group."""
 
+    tree: xr.DataTree
     observed: Array
     replicates: dict[str, Draws]
     params: dict[str, dict[str, Draws]]
     log_likelihood: Draws | None
 
 
-def stored_subjects(source: Source, var_names: Any) -> list[Subject]:
+def stored_subjects(source: Source, var_names: Any) -> list[StoredSubject]:
     """Return the observed variables that have replicates."""
-    tree = source.tree
-    groups = {
-        name: child.to_dataset()
-        for name, child in (tree.children if tree is not None else {}).items()
-    }
+    tree = xr.DataTree() if source.tree is None else source.tree
+    groups = {name: child.to_dataset() for name, child in tree.children.items()}
     predictive: list[str] = [
         name for name in ("posterior_predictive", "prior_predictive") if name in groups
     ]
@@ -100,12 +98,23 @@ def stored_subjects(source: Source, var_names: Any) -> list[Subject]:
         log_likelihood = _find(groups.get("log_likelihood", xr.Dataset()), observed, name, patterns)
         outcome = _outcome(name, data, next(iter(found[name].values())))
         [y] = outcome.pick(data.values[None])
-        stored = Stored(data.values, found[name], params, log_likelihood)
         aligned_named = {
             k: aligned(x, list(map(str, x.dims)), outcome.coords, f"constant_data[{k!r}]")
             for k, x in named.items()
         }
-        subjects.append(Subject(outcome, y, source, stored=stored, named=aligned_named))
+        subjects.append(
+            StoredSubject(
+                outcome=outcome,
+                y=y,
+                source=source,
+                named=aligned_named,
+                tree=tree,
+                observed=data.values,
+                replicates=found[name],
+                params=params,
+                log_likelihood=log_likelihood,
+            )
+        )
     return subjects
 
 

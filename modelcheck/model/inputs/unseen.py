@@ -8,11 +8,11 @@ from pytensor.graph import Apply, Variable
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import toposort
 
-from modelcheck.model.graph.hierarchy import operation_name
 from modelcheck.model.graph.nodes import Node, held_value, value_ancestors
 from modelcheck.model.graph.prior import Prior
+from modelcheck.model.internals import Op, operation_name
 from modelcheck.model.likelihood import Likelihood
-from modelcheck.runtime.blocks import stream
+from modelcheck.runtime.streams import Stream, stream
 
 _MOST_COPIES = 100
 
@@ -47,7 +47,7 @@ def with_unseen_effects(new: Likelihood, trained: Likelihood) -> tuple[Likelihoo
         node = replace(node, dist=graph_replace(node.dist, extended))
         graph = graph.with_nodes(node, *copies.values())
     unseen += copies.values()
-    example = Prior(graph, unseen, new.data).draw(new.example, 1, stream(0))
+    example = Prior(graph, unseen, new.data).draw(new.example, 1, stream(0, Stream.SHAPES_ONLY))
     return replace(new, graph=graph, node=node, example=example), tuple(n.name for n in unseen)
 
 
@@ -57,7 +57,7 @@ def _per_row_effects(trained: Likelihood) -> list[Node]:
         for node in trained.graph.lineage(trained.node.dist)
         if trained.example[node.name].shape[1:2] == trained.template.shape[:1]
     ]
-    tied = any(operation_name(n) == "Cholesky" for n in toposort([trained.node.dist]))
+    tied = any(operation_name(n) == Op.CHOLESKY for n in toposort([trained.node.dist]))
     for node in found:
         if tied or node.dist.owner.op.ndim_supp == node.value.ndim or node.value.type.shape[0]:
             raise ValueError(
@@ -71,7 +71,7 @@ def _per_row_effects(trained: Likelihood) -> list[Node]:
 def _overreach(likelihood: Likelihood, step: Apply) -> tuple[int, int, int] | None:
     """For an index past the end of some effects: its axis, their number, and the copies needed."""
     graph = likelihood.graph
-    if operation_name(step) != "AdvancedSubtensor" or not graph.parents(step.inputs[0]):
+    if operation_name(step) != Op.INDEX or not graph.parents(step.inputs[0]):
         return None
     for axis, entry in enumerate(step.op.idx_list):
         if isinstance(entry, slice) or graph.parents(index := step.inputs[1 + entry]):

@@ -11,11 +11,13 @@ from typing import Any
 
 import pymc as pm
 import xarray as xr
-from pymc.sampling.mcmc import assign_step_methods
 
 from modelcheck.model.inputs.convergence import require_mixed
-from modelcheck.model.subject import Subject, read_subjects
-from modelcheck.model.twin.simulation import Data, Design, Twin
+from modelcheck.model.inputs.fitted import fitted_subjects
+from modelcheck.model.inputs.modelled import ModelledSubject
+from modelcheck.model.inputs.source import read_source
+from modelcheck.model.internals import assign_step_methods
+from modelcheck.model.twin.simulation import Blueprint, Data, Twin
 from modelcheck.runtime.arguments import one_of
 from modelcheck.runtime.executors import local_cores
 
@@ -52,18 +54,18 @@ class Sampler:
         return {"draws": self.draws, "tune": self.tune, "chains": self.chains, **accept}
 
 
-def twin_of(design: Design) -> Twin:
+def twin_of(blueprint: Blueprint) -> Twin:
     """Return this process's copy of the model. Hold `LOCK` while using it."""
-    if design.packed not in _twins:
-        _keep(_twins, design, Twin(design))
-    return _twins[design.packed]
+    if blueprint.packed not in _twins:
+        _keep(_twins, blueprint, Twin(blueprint))
+    return _twins[blueprint.packed]
 
 
-def choose_sampler(design: Design, wanted: str) -> str:
+def choose_sampler(blueprint: Blueprint, wanted: str) -> str:
     """Pick nutpie if it is installed and every free variable has a gradient."""
     if one_of("sampler", wanted, ("auto", "nutpie", "pymc")) == "pymc":
         return wanted
-    _, steps = assign_step_methods(twin_of(design).model)
+    _, steps = assign_step_methods(twin_of(blueprint).model)
     if set(steps) <= {pm.NUTS} and find_spec("nutpie"):
         return "nutpie"
     if wanted == "nutpie":
@@ -74,45 +76,43 @@ def choose_sampler(design: Design, wanted: str) -> str:
     return "pymc"
 
 
-def fit(design: Design, sampler: Sampler, data: Data, seed: int) -> xr.DataTree:
+def fit(blueprint: Blueprint, sampler: Sampler, data: Data, seed: int) -> xr.DataTree:
     """Sample the posterior given ``data``, and raise `FitError` unless the chains agree."""
     with LOCK:
-        twin = twin_of(design)
+        twin = twin_of(blueprint)
     tree = xr.DataTree()
     if twin.graph.free:
-        tree = (_nutpie if sampler.name == "nutpie" else _pymc)(design, sampler, data, seed)
+        tree = (_nutpie if sampler.name == "nutpie" else _pymc)(blueprint, sampler, data, seed)
     with LOCK:
         twin.hold(data)
         # With these in the fit, a check that reaches for the original model is refused.
         tree["observed_data"] = twin.labelled(data)
         try:
-            for subject in read_subjects(tree, twin.model, None, seed=0, potentials="prior"):
+            for subject in fitted_subjects(read_source(tree, twin.model), potentials="prior"):
                 _require_mixed(subject)
         except ValueError as error:
             raise UnmixedError(str(error)) from error
     return tree
 
 
-def _require_mixed(subject: Subject) -> None:
-    likelihood, posterior = subject.likelihood, subject.posterior
-    assert likelihood is not None
-    assert posterior is not None
+def _require_mixed(subject: ModelledSubject) -> None:
+    likelihood, posterior = subject.likelihood, subject.fit
     nodes, draws = likelihood.graph.lineage(likelihood.node.dist), posterior.draws
     # The data may settle discrete parameters, and then no chain has reason to move.
     if not all(node.discrete and (draws[node.name] == draws[node.name][0]).all() for node in nodes):
         require_mixed(likelihood, posterior)
 
 
-def _nutpie(design: Design, sampler: Sampler, data: Data, seed: int) -> xr.DataTree:
+def _nutpie(blueprint: Blueprint, sampler: Sampler, data: Data, seed: int) -> xr.DataTree:
     import nutpie
 
     with LOCK:
-        if design.packed not in _compiled:
+        if blueprint.packed not in _compiled:
             # Starting points are read from the compiled model, so it is a twin that never changes.
-            own = Twin(design)
+            own = Twin(blueprint)
             with warnings.catch_warnings(action="ignore"):
-                _keep(_compiled, design, (own.slots, nutpie.compile_pymc_model(own.model)))
-        slots, compiled = _compiled[design.packed]
+                _keep(_compiled, blueprint, (own.slots, nutpie.compile_pymc_model(own.model)))
+        slots, compiled = _compiled[blueprint.packed]
     compiled = compiled.with_data(**{slots[name].name: values for name, values in data.items()})
     cores = min(sampler.chains, local_cores())
     with _sampling():
@@ -126,10 +126,10 @@ def _nutpie(design: Design, sampler: Sampler, data: Data, seed: int) -> xr.DataT
         )
 
 
-def _pymc(design: Design, sampler: Sampler, data: Data, seed: int) -> xr.DataTree:
+def _pymc(blueprint: Blueprint, sampler: Sampler, data: Data, seed: int) -> xr.DataTree:
     with LOCK, warnings.catch_warnings(action="ignore"):
         # pm.sample advances the model's own generators, so each fit starts from a new twin.
-        own = Twin(design)
+        own = Twin(blueprint)
         own.hold(data)
         with _sampling():
             return pm.sample(
@@ -172,7 +172,7 @@ def _sampling() -> Iterator[None]:
             signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def _keep(cache: dict[bytes, Any], design: Design, value: Any) -> None:
-    cache[design.packed] = value
+def _keep(cache: dict[bytes, Any], blueprint: Blueprint, value: Any) -> None:
+    cache[blueprint.packed] = value
     for old in list(cache)[:-_MOST_KEPT]:
         del cache[old]

@@ -9,29 +9,28 @@ import cloudpickle
 import numpy as np
 import pytensor
 import xarray as xr
-from pymc.distributions.custom import CustomDistRV
 from pytensor.graph import Variable
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import toposort
 
 from modelcheck.model.design.covariates import find_covariates
-from modelcheck.model.graph.hierarchy import operation_name
+from modelcheck.model.graph.densities import logp_graph
 from modelcheck.model.graph.nodes import (
     ModelGraph,
-    Params,
     graph_of,
     held_value,
     value_ancestors,
     with_dims,
 )
 from modelcheck.model.graph.prior import ImproperPriorError, Prior
+from modelcheck.model.inputs.fitted import fitted_subjects
 from modelcheck.model.inputs.labels import aligned, coords_of, dims_of
+from modelcheck.model.inputs.modelled import ModelledSubject
 from modelcheck.model.inputs.observed import likelihood_of, observed_values, public_name
 from modelcheck.model.inputs.posterior import read_params
 from modelcheck.model.inputs.source import read_source
-from modelcheck.model.likelihood import logp_graph
-from modelcheck.model.subject import Subject, read_subjects
-from modelcheck.runtime.arguments import Array, finite_floats
+from modelcheck.model.internals import CustomDistRV, Op, operation_name
+from modelcheck.runtime.arguments import Array, Params, finite_floats
 from modelcheck.runtime.digest import digest
 
 # The values of each observed variable, by the name that the model gives it.
@@ -50,7 +49,7 @@ class Truth:
 
 
 @dataclass(frozen=True)
-class Design:
+class Blueprint:
     """A model, pickled, and what a study needs to know of it.
 
     ``held`` names the observed variables that keep their data. ``notes`` say why the simulated
@@ -63,16 +62,15 @@ class Design:
     notes: tuple[str, ...]
 
 
-def read_design(model: Any, idata: Any, params: Any, potentials: str) -> tuple[Design, Truth]:
+def read_blueprint(model: Any, idata: Any, params: Any, potentials: str) -> tuple[Blueprint, Truth]:
     """Check that the model's data can be simulated, and say from what."""
     if idata is not None and params is not None:
         raise ValueError("idata and params both say where the data sets come from. Pass one.")
-    if read_source(None, model).model is None:
+    source = read_source(idata, model)
+    if source.model is None:
         raise ValueError("model is None, and no `with model:` block is open. Pass the model.")
-    subjects = read_subjects(
-        idata, model, None, seed=0, need_fit=idata is not None, potentials=potentials
-    )
-    source, posterior = subjects[0].source, subjects[0].posterior
+    subjects = fitted_subjects(source, need_fit=idata is not None, potentials=potentials)
+    posterior = subjects[0].posterior
     graph = graph_of(source.model)
     above = {up for node in graph.free for up in graph.parents(node.dist)}
     held = tuple(node.name for node in graph.observed if node in above)
@@ -84,17 +82,16 @@ def read_design(model: Any, idata: Any, params: Any, potentials: str) -> tuple[D
     notes = [f"{name} keeps its data, since free variables depend on it." for name in held]
     notes += [note for subject in subjects for note in _doubts(subject, graph)]
     formula_data = () if source.predictors is None else (source.columns, source.predictors)
-    design = Design(cloudpickle.dumps(source.model), formula_data, held, tuple(notes))
+    blueprint = Blueprint(cloudpickle.dumps(source.model), formula_data, held, tuple(notes))
     if params is not None:
         point = read_params(params, source.model, graph, observed_values(graph))
-        return design, Truth("params", point)
+        return blueprint, Truth("params", point)
     if idata is not None and posterior is not None:
-        return design, Truth("posterior", posterior.draws)
-    return design, Truth("prior", {})
+        return blueprint, Truth("posterior", posterior.draws)
+    return blueprint, Truth("prior", {})
 
 
-def _doubts(subject: Subject, graph: ModelGraph) -> tuple[str, ...]:
-    assert subject.likelihood is not None
+def _doubts(subject: ModelledSubject, graph: ModelGraph) -> tuple[str, ...]:
     if subject.likelihood.graph is not graph:
         raise ValueError(
             f"The censoring bounds of {subject.outcome.name!r} were taken from its values, so they "
@@ -106,16 +103,16 @@ def _doubts(subject: Subject, graph: ModelGraph) -> tuple[str, ...]:
 
 
 class Twin:
-    """A private copy of a design's model, whose observed values can be replaced."""
+    """A private copy of a blueprint's model, whose observed values can be replaced."""
 
-    def __init__(self, design: Design) -> None:
-        self.model = model = cloudpickle.loads(design.packed)
-        model.formula_data = design.formula_data
+    def __init__(self, blueprint: Blueprint) -> None:
+        self.model = model = cloudpickle.loads(blueprint.packed)
+        model.formula_data = blueprint.formula_data
         graph = graph_of(model)
         values = observed_values(graph)
         self.observed: Data = {node.name: values[node.value].copy() for node in graph.observed}
         self.slots: dict[str, Variable] = {}
-        self._held = design.held
+        self._held = blueprint.held
         self._mirrors: dict[str, Variable] = {}
         laws = [*(node.dist for node in graph.nodes.values()), *graph.potentials.values()]
         read = set(value_ancestors(laws))
@@ -125,7 +122,7 @@ class Twin:
             # Left in, the real response would be taken for a covariate of the simulated one.
             model.data_vars = [v for v in model.data_vars if v not in sources]
             bare: Any = node.data
-            while bare.owner and operation_name(bare.owner) in ("Cast", "SpecifyShape"):
+            while bare.owner and operation_name(bare.owner) in (Op.CAST, Op.SPECIFY_SHAPE):
                 bare = bare.owner.inputs[0]
             if bare in sources and hasattr(bare, "set_value"):
                 self._mirrors[node.name] = bare
@@ -218,17 +215,14 @@ class Twin:
             raise ValueError(f"{what} holds fractions, but its likelihood is discrete. Round them.")
         return numbers.astype(like.dtype).reshape(like.shape)
 
-    def _leaves(self, data: Data) -> dict[Variable, Any]:
+    def _leaves(self, data: Data) -> dict[Variable, Array]:
         return {self.graph.nodes[name].value: values for name, values in data.items()}
 
     @cached_property
     def example(self) -> Params:
         """Placeholders in the shape of each free variable."""
-        [subject, *_] = read_subjects(
-            None, self.model, None, seed=0, need_fit=False, potentials="prior"
-        )
-        assert subject.likelihood is not None
-        return subject.likelihood.example
+        source = read_source(None, self.model)
+        return fitted_subjects(source, need_fit=False, potentials="prior")[0].likelihood.example
 
     def fingerprint(self) -> str:
         """Hash the model's distributions and data, in the same way in every process."""

@@ -15,7 +15,7 @@ from bokeh.models.widgets.markups import Div
 from bokeh.palettes import interp_palette
 
 from modelcheck.plots.backends import DIVERGING, LEGEND_SIZE
-from modelcheck.plots.drawing import Frame
+from modelcheck.plots.drawing import Page
 from modelcheck.runtime.arguments import Array
 
 _WORD_JOINER = "\u2060"
@@ -38,7 +38,7 @@ def title_style(dots: float) -> dict[str, Any]:
     return {"size": dots, "disable_math": True, "align": "center"}
 
 
-def figure_kwargs(frame: Frame) -> dict[str, Any]:
+def figure_kwargs(frame: Page) -> dict[str, Any]:
     outside = 24 * (len(frame.title.splitlines()) + frame.legend_rows)
     return {"figsize": (frame.size[0], frame.size[1] - outside), "figsize_units": "dots"}
 
@@ -79,7 +79,7 @@ def bare(target: Any) -> None:
     target.outline_line_color = None
 
 
-def finish(collection: Any, frame: Frame, style: dict[str, Any]) -> None:
+def finish(collection: Any, frame: Page, style: dict[str, Any]) -> None:
     if frame.legend:
         items = (
             f'<span style="white-space:nowrap">{_handle(function, **looks)} {label}</span>'

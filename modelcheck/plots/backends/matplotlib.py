@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import AutoLocator
 
 from modelcheck.plots.backends import DIVERGING, LEGEND_SIZE
-from modelcheck.plots.drawing import Frame
+from modelcheck.plots.drawing import Page
 from modelcheck.runtime.arguments import Array
 
 
@@ -31,7 +31,7 @@ def title_style(dots: float) -> dict[str, Any]:
     return {"size": font_size(dots), "fontweight": "bold"}
 
 
-def figure_kwargs(frame: Frame) -> dict[str, Any]:
+def figure_kwargs(frame: Page) -> dict[str, Any]:
     return {"figsize": np.divide(frame.size, 100), "layout": "constrained"}
 
 
@@ -63,7 +63,7 @@ def bare(target: Any) -> None:
     target.set_axis_off()
 
 
-def finish(collection: Any, frame: Frame, style: dict[str, Any]) -> None:
+def finish(collection: Any, frame: Page, style: dict[str, Any]) -> None:
     figure = collection.get_viz("figure")
     figure.get_layout_engine().set(w_pad=0.08, h_pad=0.06)
     for target in collection.viz["plot"].values:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from modelcheck.plots.drawing import Frame
+from modelcheck.plots.drawing import Page
 
 escape = heading = str
 font_size = float
@@ -12,7 +12,7 @@ def title_style(dots: float) -> dict[str, Any]:
     return {"size": dots}
 
 
-def figure_kwargs(frame: Frame) -> dict[str, Any]:
+def figure_kwargs(frame: Page) -> dict[str, Any]:
     return {"figsize": frame.size, "figsize_units": "dots"}
 
 
@@ -28,5 +28,5 @@ def _recorder(function: str) -> Any:
 boxes, heatmap, image, bare = map(_recorder, ("boxes", "heatmap", "image", "bare"))
 
 
-def finish(collection: Any, frame: Frame, style: dict[str, Any]) -> None:
+def finish(collection: Any, frame: Page, style: dict[str, Any]) -> None:
     """There is nothing to arrange."""

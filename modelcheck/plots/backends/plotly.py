@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 from arviz_plots.backend.plotly.core import expand_aesthetic_aliases
 
 from modelcheck.plots.backends import DIVERGING, LEGEND_SIZE
-from modelcheck.plots.drawing import Frame
+from modelcheck.plots.drawing import Page
 from modelcheck.runtime.arguments import Array
 
 _AXIS_ROOM = 62
@@ -31,7 +31,7 @@ def title_style(dots: float) -> dict[str, Any]:
     return {"size": dots, "y": 1, "yanchor": "top", "pad": {"t": 24}}
 
 
-def figure_kwargs(frame: Frame) -> dict[str, Any]:
+def figure_kwargs(frame: Page) -> dict[str, Any]:
     margin = _margin(frame)
     across = frame.size[0] - margin["l"] - margin["r"]
     down = frame.size[1] - margin["t"] - margin["b"]
@@ -87,7 +87,7 @@ def bare(target: Any) -> None:
     target.update_yaxes(visible=False)
 
 
-def finish(collection: Any, frame: Frame, style: dict[str, Any]) -> None:
+def finish(collection: Any, frame: Page, style: dict[str, Any]) -> None:
     figure = collection.get_viz("figure")
     for label, function, looks in frame.legend:
         figure.add_scatter(x=[None], y=[None], name=label, **_handle(function, **looks))
@@ -101,7 +101,7 @@ def finish(collection: Any, frame: Frame, style: dict[str, Any]) -> None:
         update(title_standoff=6, zeroline=False, exponentformat="e", minexponent=6)
 
 
-def _margin(frame: Frame) -> dict[str, float]:
+def _margin(frame: Page) -> dict[str, float]:
     return {
         "l": frame.tick_width + 45,
         "r": 20 + 80 * frame.colorbar,

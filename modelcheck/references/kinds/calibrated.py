@@ -8,42 +8,53 @@ too.
 
 import numpy as np
 
-from modelcheck.model.graph.hierarchy import hierarchy_of
 from modelcheck.model.inputs.convergence import require_mixed
-from modelcheck.references.anchors import anchors_at, likelihood_of, posterior_of, redrawable
+from modelcheck.model.inputs.modelled import ModelledSubject
+from modelcheck.references.anchors import anchors_at, redrawable
 from modelcheck.references.base import Reference, Request
+from modelcheck.references.kinds.multipliers import multipliers
 from modelcheck.references.refitting import refitting_for
-from modelcheck.runtime.blocks import stream
+from modelcheck.results.omission import Omission
+from modelcheck.runtime.streams import Stream, stream
 
+# Enough to measure how far anchors disagree, and each still gets 125 replicates or more.
 N_ANCHORS = 4
 # A latent variable's "data" change with the draw, so its check needs many more.
 N_LATENT_ANCHORS = 20
 
 
-def calibrated(request: Request) -> Reference:
-    likelihood, posterior = likelihood_of(request), posterior_of(request, "calibrated")
+def calibrated(request: Request[ModelledSubject]) -> Reference:
+    likelihood, posterior = request.subject.likelihood, request.subject.fit
     require_mixed(likelihood, posterior)
-    rng, latent = stream(request.seed, 10), request.subject.latent
+    if request.needs.takes_multipliers and not likelihood.can_sample(posterior.take([0])):
+        return multipliers(request)
+    rng, latent = stream(request.seed, Stream.ANCHORS), request.subject.latent
     count = min(N_LATENT_ANCHORS if latent else N_ANCHORS, max(1, request.n_replicates // 20))
     points = [posterior.take([i]) for i in posterior.spread(count, rng)]
-    hierarchy = hierarchy_of(likelihood, points[0])
+    hierarchy = likelihood.hierarchy(points[0])
     draws = posterior.take(posterior.spread(64, rng))
     refitting = refitting_for(request, hierarchy, draws)
     redrawn = None
-    if refitting and (likelihood.has_scores or request.uses != "scores"):
+    if refitting and (likelihood.has_scores or not request.needs.scores):
         redrawn = redrawable(likelihood, hierarchy, points, rng, posterior)
     anchors = anchors_at(request, points, redrawn)
-    calibration, notes = "calibrated", []
+    calibration, notes, omissions = "calibrated", [], []
+    if request.needs.scores and not likelihood.has_scores:
+        why = "the likelihood has no distribution function, so values are ranked among simulations"
+        omissions.append(Omission("exact scores", why))
     if latent:
         calibration = "conservative"
     elif not refitting and likelihood.graph.lineage(likelihood.node.dist):
         calibration = "conservative"
         notes.append("The likelihood has no gradient, so the data sets could not be refitted.")
+        omissions.append(Omission("the refit", "the likelihood has no gradient"))
     if posterior.doubt:
         calibration = "approximate"
         notes.append(posterior.doubt)
     if not refitting:
-        return Reference("calibrated", calibration, anchors, tuple(notes))
+        return Reference(
+            "calibrated", calibration, anchors, tuple(notes), omissions=tuple(omissions)
+        )
     cells = max(likelihood.template.size, hierarchy.matrix_cells)
     some = posterior.take(posterior.spread(int(np.clip(200_000 // cells, 3, 64)), rng))
     return Reference(
@@ -53,4 +64,5 @@ def calibrated(request: Request) -> Reference:
         tuple(notes),
         pull=refitting.scores_at(some) if refitting.names else None,
         pulled=refitting.names,
+        omissions=(*omissions, *refitting.omissions),
     )

@@ -5,21 +5,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from modelcheck.model.graph.hierarchy import hierarchy_of
 from modelcheck.model.graph.objective import Objective
-from modelcheck.references.anchors import anchors_at, likelihood_of, posterior_of
-from modelcheck.references.base import Anchor, Params, Reference, Request, Sample, rows_of
+from modelcheck.model.inputs.modelled import ModelledSubject
+from modelcheck.references.anchors import anchors_at
+from modelcheck.references.base import Anchor, AtAnchor, Reference, Request, rows_of
 from modelcheck.references.kinds.plugin import given_point
 from modelcheck.references.refitting import refitting_for
-from modelcheck.runtime.blocks import stream
+from modelcheck.runtime.arguments import Params
+from modelcheck.runtime.streams import Stream, stream
 
 _N_FAR, _STRETCH = 4, 3.0
 _N_COVERING = 12
 _SAME_LAW = 0.001
 
 
-def frequentist(request: Request) -> Reference:
-    rng, posterior = stream(request.seed, 10), request.subject.posterior
+def frequentist(request: Request[ModelledSubject]) -> Reference:
+    rng, posterior = stream(request.seed, Stream.ANCHORS), request.subject.posterior
     given = _given(request, rng)
     covering = _covering(request, _N_COVERING, 1.0, rng) if posterior or not given else []
     if given:
@@ -27,7 +28,7 @@ def frequentist(request: Request) -> Reference:
     else:
         far = _covering(request, _N_FAR, _STRETCH, rng)
 
-    def worst_case(samples: Sequence[Sample]) -> Reference | None:
+    def worst_case(samples: Sequence[AtAnchor]) -> Reference | None:
         if _same_law(samples):
             return None
         points, where = (covering, "that cover the posterior") if covering else (given, "in params")
@@ -45,31 +46,31 @@ def frequentist(request: Request) -> Reference:
     return Reference("frequentist", "exact", anchors, (note,), fallback=worst_case)
 
 
-def _anchors(request: Request, points: Sequence[Params], typical: Sequence[Params]) -> list[Anchor]:
+def _anchors(
+    request: Request[ModelledSubject], points: Sequence[Params], typical: Sequence[Params]
+) -> list[Anchor]:
     anchors = anchors_at(request, points)
-    if request.uses != "values":
+    if request.needs.params:
         # At each set's own estimate, a function of the parameters is one of the data alone.
-        hierarchy = hierarchy_of(likelihood_of(request), points[0])
+        hierarchy = request.subject.likelihood.hierarchy(points[0])
         draws = {name: np.concatenate([point[name] for point in typical]) for name in points[0]}
         if refitting := refitting_for(request, hierarchy, draws):
             anchors = refitting.attach(anchors, tight=True)
     return anchors
 
 
-def _given(request: Request, rng: np.random.Generator) -> list[Params]:
+def _given(request: Request[ModelledSubject], rng: np.random.Generator) -> list[Params]:
     params = request.params
     if params is None:
         return []
-    several = isinstance(params, Sequence) and not isinstance(params, str)
-    return [
-        given_point(request, one, rng, redraw=False)
-        for one in (params if several else _rows(request, params))
-    ]
+    if not isinstance(params, Sequence) or isinstance(params, str):
+        params = _rows(request, params)
+    return [given_point(request, one, rng, redraw=False) for one in params]
 
 
-def _rows(request: Request, params: object) -> list[object]:
+def _rows(request: Request[ModelledSubject], params: object) -> list[object]:
     """Split a mapping whose values all have one extra leading axis into its points."""
-    nodes = likelihood_of(request).graph.nodes
+    nodes = request.subject.likelihood.graph.nodes
     if not isinstance(params, Mapping):
         return [params]
     longer = {
@@ -86,17 +87,17 @@ def _rows(request: Request, params: object) -> list[object]:
     ]
 
 
-def _space(request: Request, example: Params) -> Objective:
-    likelihood = likelihood_of(request)
+def _space(request: Request[ModelledSubject], example: Params) -> Objective:
+    likelihood = request.subject.likelihood
     nodes = [node for node in likelihood.graph.lineage(likelihood.node.dist) if not node.discrete]
     return Objective(likelihood.graph, likelihood.data, nodes, [], example)
 
 
 def _covering(
-    request: Request, count: int, stretch: float, rng: np.random.Generator
+    request: Request[ModelledSubject], count: int, stretch: float, rng: np.random.Generator
 ) -> list[Params]:
     """Pick the most central draw, then each time the draw farthest from all those picked."""
-    posterior = posterior_of(request, "frequentist")
+    posterior = request.subject.fit
     draws = posterior.take(posterior.spread(200, rng))
     space = _space(request, draws)
     if not space.size:
@@ -115,14 +116,14 @@ def _covering(
     ]
 
 
-def _around(request: Request, point: Params) -> list[Params]:
+def _around(request: Request[ModelledSubject], point: Params) -> list[Params]:
     space = _space(request, point)
     centre = space.pack(point)
     signs = np.resize([1.0, -1.0], space.size)
     return [space.unpack(centre + shift, point) for shift in (0.0, 1.0, -1.0, signs)]
 
 
-def _same_law(samples: Sequence[Sample]) -> bool:
+def _same_law(samples: Sequence[AtAnchor]) -> bool:
     """Test that the features have one law at all anchors, and the observed ones one value."""
     from scipy.stats import kruskal, rankdata
 

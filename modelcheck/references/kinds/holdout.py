@@ -4,20 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from modelcheck.model.estimate import median
 from modelcheck.model.graph.prior import Prior
+from modelcheck.model.inputs.estimate import median
+from modelcheck.model.inputs.modelled import ModelledSubject
 from modelcheck.model.inputs.posterior import Posterior
 from modelcheck.model.likelihood import Likelihood
 from modelcheck.references.anchors import (
     ShownAt,
     cannot_sample,
-    likelihood_of,
-    posterior_of,
 )
-from modelcheck.references.base import Anchor, Judge, Params, Reference, Request, rows_of
+from modelcheck.references.base import Anchor, Judge, Reference, Request, rows_of
 from modelcheck.references.judges import FixedJudge, RankJudge
-from modelcheck.runtime.arguments import Array
-from modelcheck.runtime.blocks import stream
+from modelcheck.runtime.arguments import Array, Params
+from modelcheck.runtime.streams import Stream, stream
 
 
 @dataclass(frozen=True)
@@ -37,9 +36,13 @@ class _Predictive:
         return params, self.likelihood.sample(params, len(rows), rng)
 
 
-def holdout(request: Request) -> Reference:
-    likelihood, posterior = likelihood_of(request), posterior_of(request, "holdout")
-    rng, graph, paired = stream(request.seed, 10), likelihood.graph, request.uses == "params"
+def holdout(request: Request[ModelledSubject]) -> Reference:
+    likelihood, posterior = request.subject.likelihood, request.subject.fit
+    rng, graph, paired = (
+        stream(request.seed, Stream.ANCHORS),
+        likelihood.graph,
+        request.needs.paired,
+    )
     unseen = Prior(graph, [graph.nodes[name] for name in request.subject.unseen], likelihood.data)
     simulate = _Predictive(likelihood, posterior, unseen)
     draws = simulate.params(request.n_replicates if paired else 200, rng)
@@ -51,7 +54,7 @@ def holdout(request: Request) -> Reference:
     centre = median(likelihood, continuous, draws, first)
     judge: Judge = FixedJudge(likelihood, centre)
     # At the centre, an unseen effect would push scores off the scale, and ranks do not.
-    if request.uses == "scores" and (unseen.nodes or not likelihood.has_scores):
+    if request.needs.scores and (unseen.nodes or not likelihood.has_scores):
         judge = RankJudge.from_draws(likelihood.outcome, simulate, rng, judge)
     shown = draws if paired else centre
     anchor = Anchor(

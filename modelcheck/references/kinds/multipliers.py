@@ -4,315 +4,119 @@ At a posterior draw each observation's features have mean zero. Their sum is com
 under random signs, after the part that the score in θ explains has been taken from each.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 
 import numpy as np
 
-from modelcheck.model.graph.nodes import Node
-from modelcheck.model.graph.objective import Objective
-from modelcheck.model.inputs.convergence import require_mixed
-from modelcheck.model.stein_law import SteinLaw
-from modelcheck.references.anchors import likelihood_of, posterior_of
-from modelcheck.references.base import (
-    BLOCK_CELLS,
-    Params,
-    Reference,
-    Request,
-    Sample,
-    Sets,
-    rows_of,
-)
-from modelcheck.references.engine import Run
-from modelcheck.runtime.arguments import Array
-from modelcheck.runtime.blocks import block_sizes, run_blocks, stream
-from modelcheck.stats.scores.grid_terms import Terms
-from modelcheck.stats.scores.normal import Scores
-from modelcheck.stats.stein.frame import Density, SteinFrame, support_of
-from modelcheck.stats.stein.support import refuse_jumps
-from modelcheck.stats.stein.tabulation import Support, safe_support
-from modelcheck.stats.stein.target import Target, whole_space
+from modelcheck.model.inputs.modelled import ModelledSubject
+from modelcheck.references.base import Anchor, NoJudge, Reference, Request, Sets
+from modelcheck.references.stein_terms import ObservedTerms, TermMaker, notes_on
+from modelcheck.runtime.arguments import Array, Params
+from modelcheck.runtime.streams import Stream, stream
+from modelcheck.stats.scores.grid_terms import STEIN_LOCATION, STEIN_SPREAD, SteinScores, Terms
+from modelcheck.stats.stein.frame import SteinFrame
 
-_FEWEST_ROWS = 10
-_MOST_PROJECTED = 200
-_REMEDY = "Give the CustomDist a random= or dist= function"
+# The sets all hold the observed values, and differ in this entry of their parameters.
+_SIGNS = "multipliers"
+
+
+def multipliers(request: Request[ModelledSubject]) -> Reference:
+    """Return anchors whose sets are the data's Stein terms under random signs."""
+    likelihood, posterior = request.subject.likelihood, request.subject.fit
+    rng, n = stream(request.seed, Stream.ANCHORS), likelihood.outcome.size
+    draws = posterior.take(posterior.spread(int(np.clip(50_000 // n, 8, 32)), rng))
+    maker = TermMaker(likelihood, draws)
+    # Integrating every density is the slow part, and with many rows all draws agree.
+    count = min(max(1, request.n_replicates // 20), 4 if n <= 2000 else 1) if draws else 1
+    observed = [maker.at(posterior.take([i])) for i in posterior.spread(count, rng)]
+    # With many parameters, one draw's medians would carry the response's noise to the other draws.
+    lineage = likelihood.graph.lineage(likelihood.node.dist)
+    few = sum(draws[node.name][0].size for node in lineage) ** 2 <= n
+    medians, scales = observed[0].support.table.centre_and_scale()
+    predictor = medians[None] if few and np.ptp(medians) > 0.1 * scales.mean() else None
+    anchors = []
+    for one in observed:
+        signs = Multipliers(one, maker.width, predictor)
+        own = {_SIGNS: np.ones((1, n // maker.width))}
+        size = -(-request.n_replicates // count)
+        anchors.append(Anchor(size, own, one.values, signs.draw, signs, signs.project))
+    notes = (*notes_on(likelihood.outcome.name, observed), *filter(None, [posterior.doubt]))
+    return Reference(
+        "calibrated",
+        "approximate",
+        anchors,
+        notes,
+        pull=maker.pull(observed[0]),
+        pulled=maker.names,
+        multiplied=True,
+        units=_common_units(observed[0].frame),
+    )
+
+
+def _common_units(frame: SteinFrame) -> tuple[float, float] | None:
+    centres, unit = frame.centre * frame.unit, frame.unit.mean()
+    shared = frame.bounds is None and np.ptp(centres) + np.ptp(frame.unit) < 0.05 * unit
+    return (centres.mean(), unit) if shared else None
 
 
 @dataclass(frozen=True)
-class Observed:
-    """The data's Stein terms at one posterior draw.
+class Multipliers(NoJudge):
+    """Draws, refits and judges the sets of one anchor. Each ``width`` values share a sign."""
 
-    ``gradients`` holds each independent row's score in θ, and ``scores`` the normal scores.
-    """
+    observed: ObservedTerms
+    width: int
+    predictor: Array | None
 
-    sets: Sets
-    terms: Terms
-    z: Array
-    frame: SteinFrame
-    scores: Scores
-    gradients: Array
-    support: Support
-
-
-# Reduces one anchor's observations, under multipliers (sets, n), to named features.
-type Reduce = Callable[[Observed, Array], dict[str, Array]]
-
-
-def is_unsamplable(kind: str, request: Request) -> bool:
-    """Say whether a check must do without replicates. Kinds other than the default refuse."""
-    likelihood, posterior = request.subject.likelihood, request.subject.posterior
-    if kind != "calibrated" or likelihood is None or posterior is None:
-        return False
-    return not likelihood.can_sample(posterior.take([0]))
-
-
-class Multipliers:
-    """The observed terms at a few posterior draws, ready to be bootstrapped."""
-
-    def __init__(self, request: Request) -> None:
-        likelihood, posterior = likelihood_of(request), posterior_of(request, "calibrated")
-        require_mixed(likelihood, posterior)
-        self._request, self._law = request, SteinLaw(likelihood)
-        rng, n = stream(request.seed, 10), likelihood.outcome.size
-        self._draws = draws = posterior.take(
-            posterior.spread(int(np.clip(50_000 // n, 8, 32)), rng)
-        )
-        self._nodes = _projected(self._law, draws)
-        self._space = Objective(likelihood.graph, likelihood.data, self._nodes, [], draws)
-        lineage = likelihood.graph.lineage(likelihood.node.dist)
-        self.n_parameters = sum(draws[node.name][0].size for node in lineage)
-        count = min(max(1, request.n_replicates // 20), 4 if n <= 2000 else 1) if draws else 1
-        self.observed = [self._at(posterior.take([i])) for i in posterior.spread(count, rng)]
-        self.notes = (*_notes(self._law, self.observed), *filter(None, [posterior.doubt]))
-
-    def run(self, reduce: Reduce) -> tuple[Run, dict[str, Array], dict[str, Array]]:
-        """Return the run, its features (anchors, sets, f), and some that were not projected."""
-        request, width = self._request, self._law.width
-        n, size = request.subject.outcome.size, -(-request.n_replicates // len(self.observed))
-        sizes = [0, *block_sizes(size, BLOCK_CELLS // n)]
-        samples = []
-        for i, observed in enumerate(self.observed):
-            blocks = run_blocks(
-                partial(_block, reduce, observed, _basis(observed.gradients), width),
-                sizes,
-                seed=request.seed,
-                key=(60, i),
-                executor=request.executor,
-                progressbar=request.progressbar,
-                description=f"Bootstrapping {self._law.name}",
-                threads=n * size >= 500_000,
-            )
-            joined = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
-            samples.append(Sample(joined, observed.sets, fit={"score": joined.pop("score")}))
-        names = tuple(n.name for n in self._space.free for _ in self._space.indices([n]))
-        reference = Reference(
-            "calibrated", "approximate", (), self.notes, pull=self._pull(), pulled=names
-        )
-        features = {name: np.array([s.features[name] for s in samples]) for name in joined}
-        signs = stream(request.seed, 40).choice([-1.0, 1.0], (32, n // width))
-        before = reduce(self.observed[0], np.repeat(signs, width, axis=1))
-        return Run(request, reference, samples), features, before
-
-    def _pull(self) -> Array | None:
-        used = self.observed[0].gradients.any(axis=0)
-        if not used.any():
-            return None
-        draws = (rows_of(self._draws, [i]) for i in range(max(map(len, self._draws.values()))))
-        return used * np.array([self._gradients(draw).sum(axis=0) for draw in draws])
-
-    def _at(self, point: Params) -> Observed:
-        law = self._law
-        values = law.likelihood.observed(point)
-        y, density = law.points(point, values)[0].astype(float), law.density(point, values)
-        # A CustomDist is of floating type unless told otherwise, even for counts.
-        integer, reach = bool((y == np.rint(y)).all()), 1e3 * (np.ptp(y) or max(abs(y[0]), 1.0))
-        _require_independent(law, y, density, integer)
-        declared = np.repeat([[-np.inf], [np.inf]], len(y), axis=1)
-        declared = declared if integer else support_of(density, y, reach)
-        support = safe_support(density, y, declared, integer, law.width)
-        if law.width == 1 and support.uneven > 0.03 + 3 / len(y):
-            raise ValueError(
-                f"The logp of {law.name!r} does not integrate to the same total for every "
-                "observation, so it has censored rows, bounds that it does not state, or a term "
-                f"left out. {_REMEDY}, use pm.Censored or pm.Truncated, or return the whole "
-                "log-density, with -inf outside the support."
-            )
-        table, zero, half = support.table, np.zeros((1, 1)), 0.5 * integer
-        draws, bounds = table.quantiles(32), None if integer else support.bounds
-        frame = SteinFrame.of(draws, zero, bounds, integer=integer, random=False)
-        z = frame.place(y[None], zero)
-        if integer:
-            terms = frame.integer(y[None], z, partial(_within, density, support.bounds))
-        else:
-            _require_smooth(law, point, values, y, support)
-            terms = frame.continuous(y[None], z, law.slope(point, values))
-        scores = Scores.from_cdf(table.at(y + half)[None], table.at(y - half)[None])
-        sets = Sets(law.likelihood.outcome, values, point, None, 1)
-        gradients = self._gradients(point) * self._is_regular(point, y, declared, integer)
-        return Observed(sets, terms, z[0], frame, scores, gradients, support)
-
-    def _moved(self, point: Params, size: float) -> tuple[list[Params], Array]:
-        """Move each coordinate of θ up, then each down, by ``size`` posterior deviations."""
-        if not self._nodes:
-            return [], np.empty(0)
-        space, spread = self._space, np.nan_to_num(self._space.pack(self._draws).std(axis=0))
-        steps = size * np.where(spread > 0, spread, 1e-3)
-        moved = space.pack(point) + np.vstack([np.diag(steps), -np.diag(steps)])
-        n_parts = min(len(moved), -(-len(moved) * self._law.likelihood.template.size // 2**20))
-        return [space.unpack(part, point) for part in np.array_split(moved, n_parts)], steps
-
-    def _logp(self, batches: list[Params], values: Array) -> Array:
-        """Return the log-density of each row (2, p, rows) at the points of `_moved`."""
-        law = self._law
-        found = [
-            np.broadcast_to(logp, (max(map(len, params.values())), logp.shape[1]))
-            for params in batches
-            for logp in [law.logp(params, values)[:, :: law.width]]
-        ]
-        return np.concatenate(found).reshape(2, self._space.size, -1)
-
-    def _gradients(self, point: Params) -> Array:
-        law, (batches, steps) = self._law, self._moved(point, 1e-3)
-        if not batches:
-            return np.empty((law.likelihood.outcome.size // law.width, 0))
-        up, down = self._logp(batches, law.likelihood.observed(point))
-        with np.errstate(invalid="ignore"):
-            return np.nan_to_num((up - down).T / (2 * steps), posinf=0, neginf=0)
-
-    def _is_regular(self, point: Params, y: Array, declared: Array, integer: bool) -> Array:
-        """Mark the parameters that move no bound. The others' scores do not have mean zero."""
-        regular, likelihood = np.ones(self._space.size, bool), self._law.likelihood
-        if integer or not self._nodes or likelihood.outcome.scored is not None:
-            return regular
-        batches, _ = self._moved(point, 0.1)
-        for bound in declared[np.isfinite(declared).any(axis=1)]:
-            near = y + (1 - 1e-9) * np.where(np.isfinite(bound), bound - y, 0)
-            values = near.reshape(1, *likelihood.template.shape)
-            logp, here = self._logp(batches, values), self._law.logp(point, values)
-            # A bound at which the density has already vanished does no harm.
-            matters = (here > self._law.logp(point, likelihood.observed(point)) - 15)[0]
-            regular &= ~(~np.isfinite(logp) & matters[:: self._law.width]).any(axis=(0, 2))
-        return regular
-
-
-def _projected(law: SteinLaw, draws: Params) -> list[Node]:
-    """Choose the parameters whose score is taken out: the smallest variables, while rows last."""
-    likelihood = law.likelihood
-    parents = likelihood.graph.parents(likelihood.node.dist)
-    nodes = [node for node in parents if node.data is None and not node.discrete]
-    nodes.sort(key=lambda node: draws[node.name][0].size)
-    sizes = np.cumsum([draws[node.name][0].size for node in nodes])
-    most = min(_MOST_PROJECTED, likelihood.outcome.size // law.width // 3)
-    return [node for node, size in zip(nodes, sizes, strict=True) if size <= most]
-
-
-def _basis(gradients: Array) -> Array:
-    """Return orthonormal columns that span the scores."""
-    sizes = np.linalg.norm(gradients, axis=0)
-    vectors, values, _ = np.linalg.svd(gradients[:, sizes > 0] / sizes[sizes > 0], False)
-    return vectors[:, values > 1e-5]
-
-
-def _block(
-    reduce: Reduce,
-    observed: Observed,
-    basis: Array,
-    width: int,
-    size: int,
-    rng: np.random.Generator,
-) -> dict[str, Array]:
-    """Sum the features under ``size`` sets of signs, or for none, as they are."""
-    signs = weights = np.ones((1, len(basis)))
-    if size:
-        signs = 2.0 * rng.integers(2, size=(size, len(basis))) - 1
+    def draw(self, rows: range, rng: np.random.Generator) -> tuple[Params, Array]:
+        """Draw signs, enlarged by as much as the projection will shrink them."""
+        basis, values = self._basis, self.observed.values
+        signs = 2.0 * rng.integers(2, size=(len(rows), len(basis))) - 1
         weights = signs / np.sqrt(np.maximum(1 - np.vecdot(basis, basis), 0.05))
-    # Projecting the multipliers gives the same sums as projecting every feature.
-    weights = weights - (weights @ basis) @ basis.T
-    features = reduce(observed, np.repeat(weights, width, axis=1))
-    return features | {"score": signs @ observed.gradients}
+        return {_SIGNS: weights}, np.broadcast_to(values, (len(rows), *values.shape[1:]))
 
+    def project(self, params: Params, values: Array) -> tuple[Params, dict[str, Array]]:
+        """Refit to first order: projecting the signs is the same as projecting every feature."""
+        weights = params[_SIGNS]
+        score = np.sign(weights) @ self.observed.gradients
+        fit = {"score": score, "gradient": 0 * score, "shift": 0 * score}
+        projected = weights - (weights @ self._basis) @ self._basis.T
+        return {_SIGNS: projected}, fit | {"failed": np.zeros(len(score), bool)}
 
-def weighted(terms: Terms, weights: Array) -> Terms:
-    """Return one set's terms under each row of ``weights``."""
-    scaled = terms.weights * weights
-    return Terms(np.broadcast_to(terms.rows, scaled.shape), scaled)
+    def terms(self, sets: Sets) -> Terms:
+        """Return each observation's Stein operator, times its multiplier."""
+        return self.observed.terms.times(self._weights(sets.params))
 
+    def places(self, sets: Sets) -> Array:
+        """Return the observations on the kernels' scale."""
+        return self.observed.z[None]
 
-def _within(density: Density, bounds: Array, points: Array) -> Array:
-    return np.where((bounds[0] <= points) & (points <= bounds[1]), density(points), -np.inf)
+    def scores(self, params: Params, values: Array) -> SteinScores:
+        weights, (mean, spread) = self._weights(params), self._moments
+        terms, tabulated = self.observed.terms.times(weights), self.observed.scores
+        return SteinScores(weights * mean, weights * spread, terms=terms, tabulated=tabulated)
 
+    @property
+    def fitted_name(self) -> str | None:
+        return None if self.predictor is None else "predictor"
 
-def _require_independent(law: SteinLaw, y: Array, density: Density, integer: bool) -> None:
-    """Refuse what random signs cannot mimic: few rows, rows that read each other, tied columns."""
-    rows = y.reshape(-1, law.width) if len(y) % law.width == 0 else y[None]
-    if len(rows) < _FEWEST_ROWS:
-        raise ValueError(
-            f"The logp of {law.name!r} has {len(rows)} independent term(s), and without replicates "
-            f"the check needs {_FEWEST_ROWS}. {_REMEDY}, or return one log-density for each row."
-        )
-    if law.width > 1:
-        if np.linalg.matrix_rank(rows - rows.mean(axis=0), rtol=1e-6) < law.width:
-            raise ValueError(
-                f"The columns of {law.name!r} are tied by a constraint, such as a fixed sum, so "
-                f"none has a density given the others. {_REMEDY}."
-            )
-        return
-    moved = np.random.default_rng(0).random((4, len(y))) < 0.5
-    here, there = density(y[None]), density(y + moved * (1.0 if integer else 1e-3 * y.std()))
-    if not np.allclose(np.where(moved, here, there), here, rtol=1e-9, atol=1e-9):
-        raise ValueError(
-            f"The logp of one value of {law.name!r} reads other values, as in a time series. "
-            f"{_REMEDY}, or pass the lagged values to it as a parameter."
-        )
+    def fitted(self, params: Params, values: Array) -> Array:
+        return np.asarray(self.predictor)
 
+    def _weights(self, params: Params) -> Array:
+        return np.repeat(params[_SIGNS], self.width, axis=1)
 
-def _require_smooth(
-    law: SteinLaw, point: Params, values: Array, y: Array, support: Support
-) -> None:
-    """Refuse point masses and jumps inside the support, which a gradient does not show."""
-    density, nudge = law.density(point, values), np.maximum(1e-14 * np.abs(y), 1e-300)
-    around = density(np.stack([y - nudge, y, y + nudge]))
-    inside = (support.bounds[0] < y - nudge) & (y + nudge < support.bounds[1])
-    with np.errstate(invalid="ignore"):
-        spikes = inside & (np.abs(np.diff(around, axis=0)).max(axis=0) > 0.01)
-    if spikes.any():
-        raise ValueError(
-            f"The logp of {law.name!r} has a point mass at {y[spikes][0] + 0:.6g}, inside its "
-            f"support, which the KSD cannot allow for. {_REMEDY}."
-        )
-    grid = support.table.quantiles(64)
-    for i in np.unique(np.argsort(grid[32])[[0, len(y) // 2, -1]]):
+    @cached_property
+    def _moments(self) -> Array:
+        """Each observation's stand-ins for z and z² - 1, scaled to the variances of those."""
+        n, table = len(self.observed.z), np.column_stack([STEIN_LOCATION, STEIN_SPREAD])
+        [each] = self.observed.terms.sums(table, np.arange(n), np.ones(n, int))
+        return (each / np.maximum(np.sqrt(np.mean(each**2, axis=0) / [1, 2]), 1e-300)).T
 
-        def along(function: Density, x: Array, i: int = i) -> Array:
-            return function(np.where(np.arange(len(y)) == i, x, y))[:, i]
-
-        slope = partial(along, partial(law.slope, point, values))
-        target = Target(
-            score=lambda x, slope=slope: slope(x)[:, None],  # type: ignore[misc]
-            logp=partial(along, density),
-            bounds=whole_space(1),
-            integer=np.zeros(1, bool),
-        )
-        try:
-            refuse_jumps(target, grid[:, i, None], [law.name])
-        except ValueError as error:
-            raise ValueError(
-                f"The density of {law.name!r} jumps inside its support, as a piecewise one does, "
-                f"and the KSD needs a continuous one. {_REMEDY}."
-            ) from error
-
-
-def _notes(law: SteinLaw, observed: list[Observed]) -> list[str]:
-    notes = [
-        f"{law.name} has a logp but cannot be sampled, so its Stein features are compared with "
-        f"a multiplier bootstrap. {_REMEDY} for a calibrated p-value."
-    ]
-    found = np.any([one.support.remarkable for one in observed], axis=0)
-    sides = zip(("below", "above"), found, strict=True)
-    if beyond := " and ".join(side for side, remarkable in sides if remarkable):
-        notes.append(
-            f"The logp puts much mass {beyond} all the data, so the support was taken to end "
-            "there. If it does not, that is a misfit too."
-        )
-    return notes
+    @cached_property
+    def _basis(self) -> Array:
+        """Orthonormal columns that span the scores in θ."""
+        gradients = self.observed.gradients
+        sizes = np.linalg.norm(gradients, axis=0)
+        vectors, values, _ = np.linalg.svd(gradients[:, sizes > 0] / sizes[sizes > 0], False)
+        return vectors[:, values > 1e-5]

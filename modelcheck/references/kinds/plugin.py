@@ -4,25 +4,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from modelcheck.model.estimate import point_estimate
-from modelcheck.model.graph.hierarchy import hierarchy_of
 from modelcheck.model.graph.nodes import function_of
+from modelcheck.model.inputs.estimate import point_estimate
+from modelcheck.model.inputs.modelled import ModelledSubject
 from modelcheck.model.inputs.posterior import read_params
-from modelcheck.references.anchors import anchors_at, likelihood_of, posterior_of, redrawable
-from modelcheck.references.base import Params, Reference, Request
-from modelcheck.runtime.blocks import stream
+from modelcheck.references.anchors import anchors_at, redrawable
+from modelcheck.references.base import Reference, Request
+from modelcheck.runtime.arguments import Params
+from modelcheck.runtime.streams import Stream, stream
 
 
-def plugin(request: Request) -> Reference:
-    likelihood, rng = likelihood_of(request), stream(request.seed, 10)
+def plugin(request: Request[ModelledSubject]) -> Reference:
+    likelihood, rng = request.subject.likelihood, stream(request.seed, Stream.ANCHORS)
     if request.params is None:
-        posterior = posterior_of(request, "plugin")
+        posterior = request.subject.fit
         own = posterior.take(posterior.spread(1, rng))
         point, origin = point_estimate(likelihood, posterior, own)
     else:
         own = point = given_point(request, request.params, rng)
         origin = "params"
-    hierarchy = hierarchy_of(likelihood, point)
+    hierarchy = likelihood.hierarchy(point)
     redrawn = redrawable(likelihood, hierarchy, [point], rng)
     if len(redrawn.nodes if redrawn else ()) < len(hierarchy.latent) and origin != "params":
         # Effects that must be kept make sense only beside the parameters they were drawn with.
@@ -33,22 +34,26 @@ def plugin(request: Request) -> Reference:
         note += (
             f", with {', '.join(node.name for node in redrawn.nodes)} drawn anew in each replicate"
         )
-        # For the same reason the data are measured at the whole draw that their effects come from.
+        # The data's own effects suit only the draw that they came with, so they are measured there.
         anchor = replace(anchor, params=own)
     return Reference("plugin", "approximate", [anchor], (f"{note}.",), point=origin)
 
 
 def given_point(
-    request: Request, params: object, rng: np.random.Generator, *, redraw: bool = True
+    request: Request[ModelledSubject],
+    params: object,
+    rng: np.random.Generator,
+    *,
+    redraw: bool = True,
 ) -> Params:
     """Read a user's values. Only what replicates do not read, or draw anew, may be left out."""
-    likelihood, subject = likelihood_of(request), request.subject
+    likelihood, subject = request.subject.likelihood, request.subject
     graph = likelihood.graph
     given = read_params(params, subject.source.model, graph, likelihood.data)
     point = likelihood.example | given
     lacking = [node for node in graph.lineage(likelihood.node.dist) if node.name not in given]
-    if lacking and redraw and request.uses == "values":
-        redrawn = redrawable(likelihood, hierarchy_of(likelihood, point), [point], rng)
+    if lacking and redraw and not request.needs.params:
+        redrawn = redrawable(likelihood, likelihood.hierarchy(point), [point], rng)
         lacking = [n for n in lacking if not (redrawn and n in redrawn.nodes)]
     if lacking:
         raise ValueError(
@@ -56,7 +61,7 @@ def given_point(
         )
     for node in graph.free:
         if node.bijection and node.name in given:
-            [free] = function_of(graph, [node.bijection[1]], likelihood.data)(point)
+            [free] = function_of(graph, [node.bijection.forward], likelihood.data)(point)
             if np.isnan(free).any():
                 raise ValueError(
                     f"params[{node.name!r}] is outside the variable's support. Give values on the "

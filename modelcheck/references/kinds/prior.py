@@ -6,12 +6,13 @@ import numpy as np
 
 from modelcheck.model.graph.nodes import Node
 from modelcheck.model.graph.prior import Prior
+from modelcheck.model.inputs.modelled import ModelledSubject
 from modelcheck.model.likelihood import Likelihood
-from modelcheck.references.anchors import ShownAt, cannot_sample, likelihood_of
-from modelcheck.references.base import Anchor, Params, Reference, Request, rows_of
+from modelcheck.references.anchors import ShownAt, cannot_sample
+from modelcheck.references.base import Anchor, NoJudge, Reference, Request, rows_of
 from modelcheck.references.judges import RankJudge
-from modelcheck.runtime.arguments import Array
-from modelcheck.runtime.blocks import stream
+from modelcheck.runtime.arguments import Array, Params
+from modelcheck.runtime.streams import Stream, stream
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,13 @@ class _PriorSimulator:
         return params, self.likelihood.sample(params, len(rows), rng)
 
 
-def prior(request: Request) -> Reference:
-    likelihood, rng = likelihood_of(request), stream(request.seed, 10)
+def prior(request: Request[ModelledSubject]) -> Reference:
+    likelihood, rng = request.subject.likelihood, stream(request.seed, Stream.ANCHORS)
     if request.subject.latent:
         raise ValueError(
             'A free variable has no data of its own for kind="prior". Use another kind.'
         )
-    graph, paired = likelihood.graph, request.uses == "params"
+    graph, paired = likelihood.graph, request.needs.paired
     law = Prior(graph, graph.free if paired else _needed(likelihood), likelihood.data)
     shown = law.draw_constrained(request.n_replicates if paired else 1, rng)
     first = rows_of(shown, slice(1))
@@ -38,12 +39,15 @@ def prior(request: Request) -> Reference:
         raise cannot_sample(likelihood)
     simulate = ShownAt(_PriorSimulator(likelihood, law), shown)
     judge = (
-        RankJudge.from_draws(likelihood.outcome, simulate, rng)
-        if request.uses == "scores"
-        else None
+        RankJudge.from_draws(likelihood.outcome, simulate, rng) if request.needs.scores else None
     )
     anchor = Anchor(
-        request.n_replicates, shown, likelihood.observed({}), simulate, judge, paired=paired
+        request.n_replicates,
+        shown,
+        likelihood.observed({}),
+        simulate,
+        judge or NoJudge(),
+        paired=paired,
     )
     calibration, notes = "exact", []
     if paired:

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from modelcheck.model.inputs.source import divergence_note
-from modelcheck.model.inputs.stored import Draws, Stored
+from modelcheck.model.inputs.stored import Draws, StoredSubject
 from modelcheck.model.outcome import Outcome
-from modelcheck.references.base import Anchor, Params, Reference, Request
+from modelcheck.references.base import Anchor, NoJudge, Reference, Request
 from modelcheck.references.judges import RankJudge, n_reference_draws
-from modelcheck.runtime.arguments import Array, require_finite
-from modelcheck.runtime.blocks import stream
+from modelcheck.results.omission import Omission
+from modelcheck.runtime.arguments import Array, Params, require_finite
+from modelcheck.runtime.streams import Stream, stream
 
 _FEWEST = 40
 _WORST_PARETO_K = 0.7
@@ -44,19 +45,16 @@ class _Scoring:
     notes: tuple[str, ...] = ()
 
 
-def stored(request: Request, kind: str) -> Reference:
-    data, outcome, tree = (
-        request.subject.stored,
-        request.subject.outcome,
-        request.subject.source.tree,
-    )
-    assert data is not None
-    assert tree is not None
-    group, paired = "prior" if kind == "prior" else "posterior", request.uses == "params"
+def stored(request: Request[StoredSubject], kind: str) -> Reference:
+    data, outcome, tree = request.subject, request.subject.outcome, request.subject.tree
+    group, paired = "prior" if kind == "prior" else "posterior", request.needs.paired
     replicates = _replicates(data, kind, group)
     params = _params(data, group, replicates) if paired else {}
-    shuffled, scoring = stream(request.seed, 10).permutation(len(replicates)), _Scoring()
-    if request.uses == "scores":
+    shuffled, scoring = (
+        stream(request.seed, Stream.ANCHORS).permutation(len(replicates)),
+        _Scoring(),
+    )
+    if request.needs.scores:
         size = min(len(replicates) // 2, n_reference_draws(outcome.size, 1000))
         ranked, shuffled = np.sort(shuffled[:size]), shuffled[size:]
         reference = outcome.pick(_read(replicates, ranked))
@@ -70,7 +68,7 @@ def stored(request: Request, kind: str) -> Reference:
         {name: x.take(chosen) for name, x in params.items()},
         data.observed[None],
         _Reader(replicates, params, chosen),
-        scoring.replicates,
+        scoring.replicates or NoJudge(),
         paired=paired,
         observed_judge=scoring.data,
     )
@@ -79,10 +77,18 @@ def stored(request: Request, kind: str) -> Reference:
     doubt = divergence_note(tree)
     notes = (_NO_REFIT, *scoring.notes, *([doubt] if doubt else []))
     calibration = "approximate" if scoring.flexible or doubt else "conservative"
-    return Reference(group, calibration, [anchor], notes, tests_neighbours=not scoring.flexible)
+    unfitted = Omission("the refit", "there is no model to refit", "model=")
+    return Reference(
+        group,
+        calibration,
+        [anchor],
+        notes,
+        tests_neighbours=not scoring.flexible,
+        omissions=(unfitted,),
+    )
 
 
-def _replicates(data: Stored, kind: str, group: str) -> Draws:
+def _replicates(data: StoredSubject, kind: str, group: str) -> Draws:
     if kind not in ("calibrated", group) or f"{group}_predictive" not in data.replicates:
         raise ValueError(
             f"kind={kind!r} cannot be had from the stored {' and '.join(data.replicates)} alone. "
@@ -97,7 +103,7 @@ def _replicates(data: Stored, kind: str, group: str) -> Draws:
     return replicates
 
 
-def _params(data: Stored, group: str, replicates: Draws) -> dict[str, Draws]:
+def _params(data: StoredSubject, group: str, replicates: Draws) -> dict[str, Draws]:
     params = data.params.get(group, {})
     if group == "prior" or not params or any(len(x) != len(replicates) for x in params.values()):
         raise ValueError(
@@ -115,7 +121,9 @@ def _read(replicates: Draws, indices: Array) -> Array:
     return values.astype(np.int64) if values.dtype == bool else values
 
 
-def _posterior_scoring(outcome: Outcome, data: Stored, reference: Array, ranked: Array) -> _Scoring:
+def _posterior_scoring(
+    outcome: Outcome, data: StoredSubject, reference: Array, ranked: Array
+) -> _Scoring:
     """Choose how to score among the ``reference`` draws, whose numbers are ``ranked``.
 
     A fit draws each predictive distribution towards its own observation. Unless it has few

@@ -1,4 +1,4 @@
-"""Bandwidths chosen from pooled points, and one statistic for several of them."""
+"""Bandwidths chosen from pooled points."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,6 @@ from scipy.spatial.distance import pdist, squareform
 
 from modelcheck.runtime.arguments import Array
 from modelcheck.stats.kernels.scaling import some_rows
-from modelcheck.stats.ranking.tail import upper_tails
 
 RULES = ("median", "cv")
 LADDER_STEPS = 6
@@ -60,26 +59,6 @@ def choose_bandwidths(
     if lowest > 0.9 * median * ladder.stop:
         return np.array([max(lowest, median)])
     return np.geomspace(lowest, median * ladder.stop, LADDER_STEPS)
-
-
-def evidence(statistics: Array, tolerance: Array) -> Array:
-    """Score each of B + 1 exchangeable sets (rows) at each bandwidth (column) as ``-log p``.
-
-    p is the set's rank. Ranks run out at 1 / (B + 1), so the leader of a column also gets its
-    margin over the runner-up, in units of the column's exponential tail.
-    """
-    scaled = statistics / np.maximum(tolerance, np.finfo(float).tiny)
-    scores = -np.log(upper_tails(scaled, tolerance=1.0))
-    top = np.sort(scaled, axis=0)[-max(6, len(scaled) // 20) :]
-    margin = np.maximum(top[-1] - top[-2] - 1, 0) / ((top[:-1] - top[0]).mean(axis=0) + 1)
-    scores[scaled.argmax(axis=0), np.arange(scaled.shape[1])] += margin
-    return scores
-
-
-def combine(scores: Array) -> Array:
-    """Return ``log mean(1 / p)`` over the bandwidths, for each set."""
-    best = scores.max(axis=1)
-    return best + np.log(np.exp(scores - best[:, None]).mean(axis=1))
 
 
 def _has_ties(points: Array) -> bool:

@@ -19,7 +19,7 @@ BLOCK_VALUES = 2**16
 TASK_ROWS = 2**14
 
 
-class Source(Protocol):
+class Bumps(Protocol):
     """Rows, each of which adds its own bump to a witness."""
 
     @property
@@ -78,7 +78,7 @@ def whitener(kernel: Kernel, landmarks: Array, bandwidth: float) -> Array:
 
 
 def group_sums(
-    source: Source, groups: Array, targets: Array, bandwidths: Array, dtype: DTypeLike, work: Work
+    source: Bumps, groups: Array, targets: Array, bandwidths: Array, dtype: DTypeLike, work: Work
 ) -> Array:
     """Sum the bumps at ``targets`` by group: (bandwidth, group, target). ``groups`` ascends."""
     pieces = [slice(i, i + TASK_ROWS) for i in range(0, len(groups), TASK_ROWS)]
@@ -91,7 +91,7 @@ def group_sums(
 
 
 def weighted_sums(
-    source: Source, weights: Array, targets: Array, bandwidths: Array, dtype: DTypeLike = float
+    source: Bumps, weights: Array, targets: Array, bandwidths: Array, dtype: DTypeLike = float
 ) -> Array:
     """Sum the bumps at ``targets`` with each row of ``weights``: (bandwidth, set, target)."""
     sums = np.zeros((len(bandwidths), len(weights), len(targets)), dtype=dtype)
@@ -108,7 +108,7 @@ def weighted_sums(
 
 
 def _group_sums(
-    targets: Array, bandwidths: Array, dtype: DTypeLike, task: tuple[Source, Array]
+    targets: Array, bandwidths: Array, dtype: DTypeLike, task: tuple[Bumps, Array]
 ) -> Array:
     source, groups = task[0], task[1] - task[1][0]
     sums = np.zeros((len(bandwidths), groups[-1] + 1, len(targets)))

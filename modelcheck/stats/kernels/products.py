@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from modelcheck.runtime.arguments import Array
+from modelcheck.stats.binning import Bins
 from modelcheck.stats.kernels.features import choose_landmarks
 from modelcheck.stats.kernels.radial import (
     KERNELS,
@@ -19,7 +20,6 @@ from modelcheck.stats.scores.grid_terms import Terms
 from modelcheck.stats.scores.normal import GRID
 
 MARGINAL = "marginal"
-_EDGES = ndtr(np.linspace(-2.4, 2.4, 29))
 # Bandwidths on a covariate's normal scores, each with its share of the level.
 _ALONG = {2.0: 0.5, 0.7: 0.35, 0.2: 0.15}
 _N_LANDMARKS = 96
@@ -28,7 +28,7 @@ _MARGINAL_SHARE = 0.35
 
 
 @dataclass(frozen=True)
-class Family:
+class ResponseKernel:
     """A kernel on the response, with its bandwidths alone and beside a covariate.
 
     ``joint`` pairs each bandwidth with the number of features that are kept for it.
@@ -40,8 +40,8 @@ class Family:
     joint: tuple[tuple[float, int], ...]
 
 
-MMD = Family("gaussian", False, (0.15, 0.3, 0.6, 1.2), ((2.0, 4), (0.6, 8)))
-KSD = Family("imq", True, (0.4, 0.8, 1.6, 3.2), ((3.2, 4), (1.0, 8)))
+MMD = ResponseKernel("gaussian", False, (0.15, 0.3, 0.6, 1.2), ((2.0, 4), (0.6, 8)))
+KSD = ResponseKernel("imq", True, (0.4, 0.8, 1.6, 3.2), ((3.2, 4), (1.0, 8)))
 
 
 @dataclass(frozen=True)
@@ -69,27 +69,15 @@ class Cells:
         return np.argsort(self.codes, kind="stable")
 
 
-def cells_along(
-    name: str, numbers: Array | None, codes: Array | None, labels: Sequence[str]
-) -> Cells:
-    """Cut a covariate into cells. It has ``numbers``, group ``codes`` with ``labels``, or both."""
-    if codes is None or (numbers is not None and len(labels) > 200):
-        assert numbers is not None
-        edges = np.unique(np.quantile(numbers, _EDGES, method="lower"))
-        codes, labels = np.searchsorted(edges[edges < numbers.max()], numbers), ()
-        if not codes.any():
-            codes = (numbers == numbers.max()).astype(int)
-    elif len(labels) > _MOST_GROUPS:
-        codes = codes % _MOST_GROUPS
-        labels = [f"{label} and others" for label in labels[:_MOST_GROUPS]]
-    if numbers is None:
-        return Cells(name, codes, ((0.0, 1.0, None),), labels=tuple(labels))
-    counts = np.bincount(codes)
-    places = ndtri((counts.cumsum() - counts / 2) / len(codes))
-    roots = [(h, share, _centred_root(places, counts, h)) for h, share in _ALONG.items()]
-    grouped = [(0.0, 0.7, None)] if labels else []
-    positions = np.bincount(codes, numbers) / counts
-    return Cells(name, codes, (*roots, *grouped), places, positions, tuple(labels))
+def cells_along(name: str, bins: Bins) -> Cells:
+    """Return the cells of one covariate, and the kernels on them."""
+    bins = bins.at_most(_MOST_GROUPS)
+    if bins.positions is None:
+        return Cells(name, bins.codes, ((0.0, 1.0, None),), labels=bins.labels)
+    places = ndtri(bins.ranks)
+    roots = [(h, share, _centred_root(places, bins.counts, h)) for h, share in _ALONG.items()]
+    grouped = [(0.0, 0.7, None)] if bins.labels else []
+    return Cells(name, bins.codes, (*roots, *grouped), places, bins.positions, bins.labels)
 
 
 def cells_across(several: Sequence[Cells], rng: np.random.Generator) -> Cells | None:
@@ -137,15 +125,15 @@ class Component:
 
 
 @dataclass(frozen=True)
-class Design:
+class KernelSet:
     """The kernels of one check. None of them depends on the response's values."""
 
-    family: Family
+    response_kernel: ResponseKernel
     cells: tuple[Cells, ...]
 
     def table(self, cells: Cells) -> Array:
         """Return the response's features on `GRID` that are summed in ``cells``."""
-        return np.hstack([_leading(self.family, *joint) for joint in self._joint(cells)])
+        return np.hstack([_leading(self.response_kernel, *joint) for joint in self._joint(cells)])
 
     def features(self, terms: Terms) -> dict[str, Array]:
         """Sum the features of a batch of sets."""
@@ -157,10 +145,12 @@ class Design:
 
     @cached_property
     def components(self) -> list[Component]:
-        family, alone = self.family, _MARGINAL_SHARE if self.cells else 1.0
+        response_kernel, alone = self.response_kernel, _MARGINAL_SHARE if self.cells else 1.0
         found = [
-            Component(MARGINAL, alone / len(family.alone), h, response_root(family, h))
-            for h in family.alone
+            Component(
+                MARGINAL, alone / len(response_kernel.alone), h, response_root(response_kernel, h)
+            )
+            for h in response_kernel.alone
         ]
         for i, cells in enumerate(self.cells):
             joint = self._joint(cells)
@@ -177,21 +167,21 @@ class Design:
 
     def _joint(self, cells: Cells) -> tuple[tuple[float, int], ...]:
         # Many small groups cannot each show a fine shape.
-        return self.family.joint[: 1 if len(cells.counts) > 200 else None]
+        return self.response_kernel.joint[: 1 if len(cells.counts) > 200 else None]
 
 
 @cache
-def response_root(family: Family, bandwidth: float) -> Array:
+def response_root(response_kernel: ResponseKernel, bandwidth: float) -> Array:
     """Return R with ``R Rᵀ`` the kernel's matrix on `GRID`."""
-    return kernel_root(KERNELS[family.kernel], GRID, bandwidth, tolerance=1e-6)
+    return kernel_root(KERNELS[response_kernel.kernel], GRID, bandwidth, tolerance=1e-6)
 
 
 @cache
-def _leading(family: Family, bandwidth: float, size: int) -> Array:
+def _leading(response_kernel: ResponseKernel, bandwidth: float, size: int) -> Array:
     """Return the kernel's features that vary most under a standard normal."""
-    root, mass = response_root(family, bandwidth), np.exp(-0.5 * GRID**2)
+    root, mass = response_root(response_kernel, bandwidth), np.exp(-0.5 * GRID**2)
     seen = root - mass @ root / mass.sum()
-    if family.stein:
+    if response_kernel.stein:
         seen = np.gradient(root, GRID, axis=0) - GRID[:, None] * root
     return root @ leading_eigenpairs((seen.T * mass) @ seen, 0.0)[1][:, :size]
 

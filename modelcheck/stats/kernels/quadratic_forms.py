@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from modelcheck.runtime.arguments import Array
-from modelcheck.runtime.blocks import block_sizes, run_blocks, stream
+from modelcheck.runtime.blocks import block_sizes, run_blocks
+from modelcheck.runtime.streams import KernelStream, stream
 
 STRIP_ROWS = 96
 TILE_COLUMNS = 2048
@@ -73,7 +74,7 @@ class Forms:
 def weight_blocks(observed: Array, draw: Draw, n_resamples: int, work: Work) -> Iterator[Array]:
     """Yield the observed weights and ``n_resamples`` drawn ones, as rows, in bounded blocks."""
     for i, size in enumerate(block_sizes(n_resamples + 1, WEIGHTS_AT_ONCE // len(observed))):
-        weights = draw(work.rng(1, i), size)
+        weights = draw(work.rng(KernelStream.RESAMPLES, i), size)
         if i == 0:
             weights[0] = observed
         yield weights

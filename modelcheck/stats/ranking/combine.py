@@ -1,11 +1,68 @@
-"""One p-value from many statistics of the same B + 1 exchangeable data sets."""
+"""P-values from many statistics of the same B + 1 exchangeable data sets.
+
+Every test in the library that combines statistics does so through `rank`.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from modelcheck.runtime.arguments import Array
-from modelcheck.stats.ranking.tail import upper_tails
+from modelcheck.stats.ranking.tail import Tail, tail_probability, upper_tails, without_rounding
 
+# The top of each statistic's distribution that is taken to be exponential. Far enough out for that
+# to hold, and with 500 replicates still 20 values to fit it to.
 _TAIL_SHARE = 0.04
+_FEWEST_IN_TAIL = 10
+# Anchors are unlike if one has this many standard errors more, or fewer, of the top tenth.
+_UNLIKE = 3.5
+
+# Ranks observed values (anchors, 1) among their replicates' (anchors, replicates).
+type TailRule = Callable[[Array, Array], Tail]
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Evidence of misfit by anchor and set, data first, on the scale of log(share / p).
+
+    A *question* is a run of statistics that are reported as one. Its evidence is the log of their
+    summed share / p. The ``overall`` evidence is that of the strongest question.
+    """
+
+    by_statistic: Array
+    by_question: Array
+    overall: Array
+
+    def alone(self, question: int, tail: TailRule = tail_probability) -> Tail:
+        """Return a question's p-value, had it been the only one."""
+        return tail(self.by_question[:, :1, question], self.by_question[:, 1:, question])
+
+    def adjusted(self, question: int, tail: TailRule = tail_probability) -> Tail:
+        """Return its family-wise p-value, by Westfall and Young's single-step method."""
+        return tail(self.by_question[:, :1, question], self.overall[:, 1:])
+
+
+def rank(
+    statistics: Array, shares: Array, sizes: Sequence[int] = (), tolerance: Array | None = None
+) -> Ranking:
+    """Rank statistics (anchors, sets, columns), each large where the model misfits.
+
+    ``shares`` gives each column its part of the level, and ``sizes`` the number of columns in each
+    question; by default all are one. Values of a column within its ``tolerance`` are ties.
+    """
+    if tolerance is not None:
+        flat = statistics.reshape(-1, statistics.shape[2]) / np.maximum(tolerance, 1e-300)
+        statistics = without_rounding(flat, 1.0).reshape(statistics.shape)
+    weighted = evidence(statistics) + np.log(shares / shares.sum())
+    starts = np.cumsum([0, *sizes[:-1]])
+    by_question = np.logaddexp.reduceat(weighted, starts, axis=2)
+    return Ranking(weighted, by_question, by_question.max(axis=2))
+
+
+def sidak(pvalue: float, share: float) -> float:
+    """Adjust the p-value of an independent test that has this share of the level."""
+    return 1.0 if pvalue >= 1 else float(-np.expm1(np.log1p(-pvalue) / share))
 
 
 def evidence(statistics: Array) -> Array:
@@ -19,7 +76,7 @@ def evidence(statistics: Array) -> Array:
     merged = np.vstack([statistics[:, 0].mean(axis=0), null.reshape(-1, n_columns)])
     found = _log_tails(statistics.reshape(-1, n_columns), merged).reshape(statistics.shape)
     high = (found[:, 1:] > np.log(10)).mean(axis=1)
-    unlike = np.abs(high - high.mean(axis=0)).max(axis=0) > 3.5 * np.sqrt(0.09 / n_sets)
+    unlike = np.abs(high - high.mean(axis=0)).max(axis=0) > _UNLIKE * np.sqrt(0.09 / n_sets)
     for anchor in range(n_anchors if unlike.any() else 0):
         own = statistics[anchor][:, unlike]
         found[anchor][:, unlike] = _log_tails(own, own)
@@ -35,7 +92,7 @@ def _log_tails(statistics: Array, sample: Array) -> Array:
     """
     n_sets = len(sample)
     ordered = np.sort(sample, axis=0)
-    n_top = min(n_sets - 1, max(10, int(_TAIL_SHARE * n_sets)))
+    n_top = min(n_sets - 1, max(_FEWEST_IN_TAIL, int(_TAIL_SHARE * n_sets)))
     threshold = ordered[-n_top - 1]
     # The very largest may be a gross misfit, which must not flatten its own tail.
     scale = np.minimum(ordered[-n_top:], ordered[-2]).mean(axis=0) - threshold
@@ -43,21 +100,3 @@ def _log_tails(statistics: Array, sample: Array) -> Array:
     above = np.maximum(np.count_nonzero(statistics > threshold, axis=0), 1) / len(statistics)
     excess = (statistics - threshold) / scale
     return np.where(excess > 1e-9, excess - np.log(above), -np.log(upper_tails(statistics)))
-
-
-def strongest(evidences: Array, weights: Array) -> Array:
-    """Return each set's -log of the smallest weighted p-value (Westfall and Young's statistic)."""
-    return (evidences + np.log(weights)).max(axis=-1)
-
-
-def sidak(pvalue: float, share: float) -> float:
-    """Adjust the p-value of an independent test that has this share of the level."""
-    return 1.0 if pvalue >= 1 else float(-np.expm1(np.log1p(-pvalue) / share))
-
-
-def simultaneous_band(curves: Array, prob: float) -> tuple[Array, float]:
-    """Return a scale for each point, and the multiple of it that holds ``prob`` of the curves."""
-    spread = np.sqrt(np.mean(curves * curves, axis=0))
-    # Where replicates hardly ever reach, a lone one would otherwise widen the band everywhere.
-    spread = np.maximum(spread, max(0.25 * np.median(spread), 0.1 * spread.max(), 1e-300))
-    return spread, float(np.quantile(np.abs(curves / spread).max(axis=1), prob))

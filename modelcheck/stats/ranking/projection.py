@@ -5,6 +5,20 @@ import numpy as np
 from modelcheck.runtime.arguments import Array
 
 
+def can_regress(n_sets: int, width: int) -> bool:
+    """Say whether there are enough sets for a regression to remove more noise than it adds."""
+    return 0 < 4 * width <= n_sets
+
+
+def is_absorbed(before: Array, after: Array, share: float) -> bool:
+    """Say whether a refit leaves under ``share`` of the variance of features (sets, k).
+
+    The model then fits them by construction, and what is left of them is rounding noise.
+    """
+    left, whole = (x.var(axis=0, ddof=1).sum() for x in (after, before))
+    return bool(left < share * whole)
+
+
 def whitener(sample: Array) -> Array:
     """Return a square W such that ``sample @ W`` has unit covariance, or zero where it is constant.
 
@@ -15,7 +29,7 @@ def whitener(sample: Array) -> Array:
     spread = centred.std(axis=0)
     varies = spread > 1e-9 * np.abs(sample).max(axis=0, initial=0)
     scaling = 1 / np.where(varies, spread, np.inf)
-    if not 0 < 4 * varies.sum() <= len(sample):
+    if not can_regress(len(sample), varies.sum()):
         return np.diag(scaling)
     scaled = centred * scaling
     values, vectors = np.linalg.eigh(scaled.T @ scaled / len(sample))
@@ -33,7 +47,7 @@ def residuals(features: Array, regressors: Array, ridge: float = 1e-6) -> Array:
     """
     features = features - features.mean(axis=0)
     n_sets, width = regressors.shape
-    if not 0 < 4 * width <= n_sets:
+    if not can_regress(n_sets, width):
         return features
     x = regressors - regressors.mean(axis=0)
     solved = np.linalg.solve(x.T @ x + ridge * n_sets * np.eye(width), x.T)

@@ -59,16 +59,31 @@ def tail_probability(
 
 def upper_tails(statistics: Array, tolerance: float = 0.0) -> Array:
     """Give each of B + 1 exchangeable sets (rows) its own upper-tail p-value, column by column."""
+    order, firsts = _tied_runs(statistics, tolerance)
+    tails = np.empty(order.shape)
+    np.put_along_axis(tails, order, 1 - firsts / len(statistics), axis=1)
+    return tails.T
+
+
+def without_rounding(statistics: Array, tolerance: float) -> Array:
+    """Make the values in each column that tie within ``tolerance`` exactly equal."""
+    order, firsts = _tied_runs(statistics, tolerance)
+    least = np.take_along_axis(statistics.T, np.take_along_axis(order, firsts, axis=1), axis=1)
+    found = np.empty(order.shape)
+    np.put_along_axis(found, order, least, axis=1)
+    return found.T
+
+
+def _tied_runs(statistics: Array, tolerance: float) -> tuple[Array, Array]:
+    """Return each column's order, and for each place in it the first place that it ties with."""
     _refuse_nan(statistics[0], statistics[1:])
     columns = np.ascontiguousarray(statistics.T, dtype=float)
-    order, size = np.argsort(columns, axis=1), len(statistics)
+    order = np.argsort(columns, axis=1)
     ordered = np.take_along_axis(columns, order, axis=1)
     slack = _slack(ordered[:, 1:], columns, tolerance, axis=1)
-    # Each value counts from the first of the run that it ties with.
-    starts = np.arange(1, size) * (ordered[:, :-1] < ordered[:, 1:] - slack)
-    tails = np.ones_like(columns)
-    np.put_along_axis(tails, order[:, 1:], 1 - np.maximum.accumulate(starts, axis=1) / size, axis=1)
-    return tails.T
+    starts = np.zeros(order.shape, int)
+    starts[:, 1:] = np.arange(1, len(statistics)) * (ordered[:, :-1] < ordered[:, 1:] - slack)
+    return order, np.maximum.accumulate(starts, axis=1)
 
 
 def _slack(observed: Array, null: Array, tolerance: float, axis: int | None = None) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from modelcheck.runtime.arguments import Array
-from modelcheck.runtime.blocks import stream
+from modelcheck.runtime.streams import BootstrapStream, stream
 from modelcheck.stats.resampling import bootstrap_intervals as intervals
 from modelcheck.stats.resampling.bootstrap_draws import INNER_RESAMPLES, Resampler
 from modelcheck.stats.resampling.bootstrap_influence import (
@@ -27,7 +27,7 @@ SIDES = np.array([-1.0, 1.0])
 
 
 @dataclass(frozen=True)
-class Request:
+class BootstrapOptions:
     """The interval wanted, and how resamples are to be drawn for it."""
 
     method: str
@@ -56,7 +56,10 @@ class Summary:
 
 
 def run_bootstrap(
-    resampler: Resampler, estimate: Array, request: Request, run: Callable[..., list[Array]]
+    resampler: Resampler,
+    estimate: Array,
+    request: BootstrapOptions,
+    run: Callable[..., list[Array]],
 ) -> Summary:
     """Resample through ``run(work, block sizes)``, and summarise."""
     method, scale = request.method, request.fraction**request.rate
@@ -127,10 +130,10 @@ def run_bootstrap(
 
 
 def _influences(
-    resampler: Resampler, estimate: Array, request: Request
+    resampler: Resampler, estimate: Array, request: BootstrapOptions
 ) -> tuple[Resampler, list[Influence], list[str]]:
     if not request.block_lengths:
-        rng, every = stream(request.seed, 1), range(len(resampler.schemes))
+        rng, every = stream(request.seed, BootstrapStream.JACKKNIFE), range(len(resampler.schemes))
         found = [unit_influence(resampler, i, estimate, rng) for i in every]
         skipped = request.method == "bca" and not all(part.values.size for part in found)
         return (
@@ -151,7 +154,7 @@ def _influences(
 
 
 def _draw(
-    resampler: Resampler, request: Request, run: Callable[..., list[Array]]
+    resampler: Resampler, request: BootstrapOptions, run: Callable[..., list[Array]]
 ) -> tuple[Array, Array]:
     studentized = request.method == "studentized"
     work = {"studentized": resampler.draw_studentized, "bayesian": resampler.draw_weighted}.get(
@@ -165,7 +168,9 @@ def _draw(
 
 def _own_error(resampler: Resampler, seed: int) -> Array:
     identity = [scheme.identity for scheme in resampler.schemes]
-    return resampler.errors(identity, stream(seed, 2), 50 * INNER_RESAMPLES)[:, 0]
+    return resampler.errors(
+        identity, stream(seed, BootstrapStream.STANDARD_ERROR), 50 * INNER_RESAMPLES
+    )[:, 0]
 
 
 def _fallbacks(found: list[intervals.Interval], asked: str) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 from modelcheck.runtime.arguments import Array
 
 
-class Source(Protocol):
+class Layout(Protocol):
     """Something whose chosen units can be spelt out as rows."""
 
     @property
@@ -81,7 +81,7 @@ class Units:
         return self.order[places][None]
 
 
-def row_batches(sources: Sequence[Source], chosen: Sequence[Array]) -> Iterator[list[Array]]:
+def row_batches(sources: Sequence[Layout], chosen: Sequence[Array]) -> Iterator[list[Array]]:
     """Spell out choices of units as rows, one resample at a time where their lengths differ."""
     even = all(source.even for source in sources)
     for part in [slice(None)] if even else (slice(i, i + 1) for i in range(len(chosen[0]))):

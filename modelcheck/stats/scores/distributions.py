@@ -37,6 +37,29 @@ def negative_binomial_scores(y: Array, n: Array, p: Array) -> Scores:
         return _count_scores(y, np.exp(n * np.log(p)), 1 - p, (n - 1) * (1 - p), cdf, n, p)
 
 
+def beta_binomial_scores(y: Array, n: Array, a: Array, b: Array) -> Scores:
+    """Sum the probabilities from the nearer end, and far from both ends match a beta's moments."""
+    y, n, a, b = np.broadcast_arrays(y, n, a, b)
+    flipped = 2 * y > n
+    y, a, b = np.where(flipped, n - y, y), np.where(flipped, b, a), np.where(flipped, a, b)
+    far = y > _LONGEST_SUM
+    mass, below = np.exp(special.betaln(a, n + b) - special.betaln(a, b)), np.zeros(y.shape)
+    for k in range(int(y[~far].max(initial=0))):
+        going = k < y
+        below += mass * going
+        mass *= np.where(going, (n - k) * (k + a) / ((k + 1) * np.maximum(n - k - 1 + b, b)), 1)
+    through = below + mass
+    if far.any():
+        y, n, a, b = y[far], n[far], a[far], b[far]
+        size = (n - 1) / (a + b + n)
+        below[far], through[far] = (
+            special.betainc(size * a, size * b, (y + x) / n) for x in (-0.5, 0.5)
+        )
+    return Scores.from_cdf(
+        np.where(flipped, 1 - below, through), np.where(flipped, 1 - through, below)
+    )
+
+
 def _count_scores(
     y: Array, first: Array, a: Array | None, b: Array, cdf: Callable[..., Array], *params: Array
 ) -> Scores:

@@ -1,6 +1,7 @@
 """Each observation as a few weights on a grid, so that tabulated functions sum quickly."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -12,6 +13,10 @@ from modelcheck.stats.scores.normal import GRID, LIMIT, STEP, Scores, grid_index
 _EDGES = np.concatenate([[0.0], ndtr(GRID[:-1] + STEP / 2), [1.0]])
 # Row k is grid point k alone, and row len(GRID) + k all the normal mass below that point's bin.
 _POINTS_THEN_MASSES = np.vstack([np.eye(len(GRID)), np.tri(len(GRID), k=-1) * np.diff(_EDGES)])
+
+# For a normal law, the Stein operator takes these functions to z and to nearly z² - 1. The second
+# is tempered, since random signs mimic a very skewed term poorly.
+STEIN_LOCATION, STEIN_SPREAD = -np.ones(len(GRID)), -GRID / np.hypot(1, GRID / 2)
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,35 @@ class Terms:
             entries = weights.take(order, axis=1).ravel(), rows.take(order, axis=1).ravel()
             total += csr_array((*entries, starts), shape=shape) @ table
         return total.reshape(n_sets, len(counts), -1)
+
+    def times(self, multipliers: Array) -> "Terms":
+        """Return the terms of one set under each row of ``multipliers``."""
+        scaled = self.weights * multipliers
+        return Terms(np.broadcast_to(self.rows, scaled.shape), scaled, self.basis)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SteinScores(Scores):
+    """Stein terms that stand in for scores: ``lower`` for z, and ``upper`` for z² - 1.
+
+    ``tabulated`` holds the data's true scores, from numerical integration. They give the sizes of
+    effects, and have no part in any p-value.
+    """
+
+    terms: Terms
+    tabulated: Scores
+
+    @property
+    def mean(self) -> Array:
+        return self.lower
+
+    @property
+    def square(self) -> Array:
+        return self.upper
+
+    @cached_property
+    def histogram(self) -> Array:
+        return self.terms.total()
 
 
 def score_terms(scores: Scores) -> Terms:

@@ -37,7 +37,7 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Support:
+class Tabulated:
     """Bounds (2, n) within which the data are judged, and the law between them.
 
     ``remarkable`` says for each side that the density goes on well beyond the data. ``uneven`` is
@@ -50,7 +50,9 @@ class Support:
     uneven: float
 
 
-def safe_support(density: Density, y: Array, declared: Array, integer: bool, width: int) -> Support:
+def safe_support(
+    density: Density, y: Array, declared: Array, integer: bool, width: int
+) -> Tabulated:
     """Narrow the ``declared`` bounds to the data's edges wherever the support may end there.
 
     Given the smallest and the largest value, the others follow the density between the two,
@@ -87,7 +89,7 @@ def safe_support(density: Density, y: Array, declared: Array, integer: bool, wid
         bounds[side] = (np.maximum, np.minimum)[side](bounds[side], edges[side])
         remarkable[side] |= bool(beyond[side] > _REMARKABLE * width)
         table = tabulate(density, y, bounds, integer)
-    return Support(bounds, table, (remarkable[0], remarkable[1]), min(uneven))
+    return Tabulated(bounds, table, (remarkable[0], remarkable[1]), min(uneven))
 
 
 def tabulate(density: Density, y: Array, bounds: Array, integer: bool) -> Table:

@@ -83,7 +83,7 @@ def test_false_alarms(name):
 def test_power(draw, score, options):
     rng, options = np.random.default_rng(2), {"support": WHOLE_LINE} | options
     results = [
-        mc.ksd_test(draw(rng), score, n_resamples=99, random_seed=rng, **options) for _ in range(6)
+        mc.ksd_test(draw(rng), score, n_resamples=99, random_seed=rng, **options) for _ in range(7)
     ]
     assert_power([result.pvalue for result in results], 0.95)
 

@@ -108,7 +108,7 @@ def test_false_alarms(name):
     ids=["shift", "scale", "shape"],
 )
 def test_power(method, change):
-    pairs = (samples(150, 150, 10, seed=seed) for seed in range(6))
+    pairs = (samples(150, 150, 10, seed=seed) for seed in range(7))
     results = (
         mc.mmd_test(change(x), y, method=method, n_resamples=99, random_seed=0) for x, y in pairs
     )

@@ -67,7 +67,7 @@ def test_false_alarms_for_integers(name):
 )
 def test_power(draw, dist):
     rng = np.random.default_rng(2)
-    assert_power([mc.ksd_test(draw(rng), dist, random_seed=rng).pvalue for _ in range(4)], 0.95)
+    assert_power([mc.ksd_test(draw(rng), dist, random_seed=rng).pvalue for _ in range(7)], 0.95)
 
 
 def test_extra_zeros_show_in_the_witness():

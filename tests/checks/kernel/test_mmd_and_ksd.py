@@ -38,7 +38,7 @@ def test_other_kinds_pass_a_correct_model_and_reject_a_wrong_one(check, kind):
     assert_false_alarms(pvalues(check, "normal", 6, kind=kind, **QUICK), conservative=True)
     # Among prior replicates, only data that the prior cannot reach stand out.
     fault = "far" if kind == "prior" else "curve"
-    assert_power(pvalues(check, "normal", 3, n=400, kind=kind, fault=fault, **QUICK), 0.9)
+    assert_power(pvalues(check, "normal", 6, n=400, kind=kind, fault=fault, **QUICK), 0.9)
 
 
 @each_check
@@ -46,7 +46,7 @@ def test_other_kinds_pass_a_correct_model_and_reject_a_wrong_one(check, kind):
     ("name", "fault"), [("normal", "two modes"), ("poisson", "zeros"), ("gamma", "lognormal")]
 )
 def test_power_without_covariates(check, name, fault):
-    assert_power(pvalues(check, name, 4, n=300, fault=fault, n_replicates=79), 0.9)
+    assert_power(pvalues(check, name, 6, n=300, fault=fault, n_replicates=79), 0.9)
 
 
 @pytest.mark.parametrize("name", ZOO)
@@ -138,7 +138,7 @@ def test_stored_replicates_serve_the_mmd_but_not_the_ksd():
     rng = np.random.default_rng(0)
 
     def stored(fault):
-        x, y = simulate("normal", 200, rng, fault)
+        x, y = simulate("normal", 400, rng, fault)
         fit = fitted("normal", x, y, rng)[1]
         a, b, s = (fit["posterior"][name].values[..., None] for name in "abs")
         replicates = rng.normal(a + b * x, s)
@@ -151,7 +151,7 @@ def test_stored_replicates_serve_the_mmd_but_not_the_ksd():
     assert {result.calibration for result in null} == {"conservative"}
     assert_false_alarms([result.pvalue for result in null], conservative=True)
     assert_power(
-        [mc.mmd_check(stored("curve"), by="x", random_seed=i).pvalue for i in range(5)], 0.9
+        [mc.mmd_check(stored("curve"), by="x", random_seed=i).pvalue for i in range(20)], 0.9
     )
     with pytest.raises(ValueError, match="needs the model's log-density"):
         mc.ksd_check(stored(None))

@@ -14,9 +14,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 from modelcheck.runtime.arguments import Array
+from modelcheck.stats.binning import Bins
 from modelcheck.stats.kernels.radial import KERNELS
 from modelcheck.stats.stein.operators import step_weights
 
@@ -37,16 +39,15 @@ class Factor:
 
     @classmethod
     def of_numbers(cls, x: Array) -> "Factor":
-        """A Gaussian kernel on the ranks, and so the same for any monotone transform."""
-        codes = (_RANK_BINS * (stats.rankdata(x) - 0.5) / len(x)).astype(int)
-        centres = np.arange(_RANK_BINS)[:, None] / _RANK_BINS
-        return cls(codes, KERNELS["gaussian"](centres, centres, _RANK_BANDWIDTH))
+        """A Gaussian kernel on the ranks, and so the same for any increasing transform."""
+        bins = Bins.of_numbers(x, _RANK_BINS)
+        centres = bins.ranks[:, None]
+        return cls(bins.codes, KERNELS["gaussian"](centres, centres, _RANK_BANDWIDTH))
 
     @classmethod
     def of_groups(cls, codes: Array) -> "Factor":
         """One within a group and zero between. Very many groups share cells."""
-        _, first, codes = np.unique(codes, return_index=True, return_inverse=True)
-        codes = np.argsort(np.argsort(first))[codes] % _MOST_GROUPS
+        codes = Bins(pd.factorize(codes)[0]).at_most(_MOST_GROUPS).codes
         return cls(codes, np.eye(codes.max() + 1))
 
 

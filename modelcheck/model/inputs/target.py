@@ -8,27 +8,22 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
-from pymc.distributions.censored import CensoredRV
-from pymc.distributions.distribution import DiracDeltaRV
-from pymc.distributions.mixture import _HurdleRV
-from pymc.distributions.shape_utils import change_dist_size
-from pymc.logprob.transforms import CircularTransform
 
-from modelcheck.model.graph.nodes import ModelGraph, Node, Params, graph_of, operations
+from modelcheck.model.graph.densities import logp_graph, point_mass_family
+from modelcheck.model.graph.nodes import ModelGraph, Node, graph_of
 from modelcheck.model.graph.objective import Objective
 from modelcheck.model.inputs.observed import observed_values
 from modelcheck.model.inputs.posterior import read_posterior, shape_of
 from modelcheck.model.inputs.source import read_source
-from modelcheck.model.likelihood import logp_graph
-from modelcheck.runtime.arguments import Array, finite_floats
+from modelcheck.model.internals import CircularTransform, change_dist_size
+from modelcheck.runtime.arguments import Array, Params, finite_floats
 from modelcheck.stats.stein.target import Target, whole_space
 
-ATOMS = {CensoredRV: "Censored", _HurdleRV: "a hurdle distribution", DiracDeltaRV: "DiracDelta"}
 VALUES_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True)
-class Draws:
+class TargetRows:
     """A target with the rows to judge, in the coordinates in which it is differentiated."""
 
     target: Target
@@ -38,15 +33,7 @@ class Draws:
     transformed: bool = False
 
 
-def point_mass_family(dist: Any) -> str | None:
-    """Name the part of a continuous distribution that has a point mass, if there is one."""
-    if not dist.dtype.startswith("float"):
-        return None
-    ops = operations(dist)
-    return next((name for op, name in ATOMS.items() if any(isinstance(o, op) for o in ops)), None)
-
-
-def distribution_target(dist: Any, values: Array) -> Draws:
+def distribution_target(dist: Any, values: Array) -> TargetRows:
     """Return the target for rows that are each a draw of ``dist``, or several independent ones."""
     if not hasattr(getattr(dist.owner, "op", None), "ndim_supp"):
         raise TypeError(
@@ -69,7 +56,7 @@ def distribution_target(dist: Any, values: Array) -> Draws:
     return _target(model, {"x": values.reshape(len(values), *extra, *shape)}, None)
 
 
-def model_target(model: Any, x: Any) -> Draws:
+def model_target(model: Any, x: Any) -> TargetRows:
     """Return the model's posterior as a target, with the draws ``x`` on the unconstrained scale."""
     if isinstance(x, xr.DataTree) and x.data_vars and "posterior" not in x.children:
         x = x.to_dataset()
@@ -112,7 +99,7 @@ def _read_arrays(x: Any, model: Any, graph: ModelGraph) -> tuple[Params, int | N
     return draws, lead[0] if len(lead) == 2 else None
 
 
-def _target(model: Any, draws: Params, n_chains: int | None) -> Draws:
+def _target(model: Any, draws: Params, n_chains: int | None) -> TargetRows:
     graph = graph_of(model)
     for node in graph.nodes.values():
         _refuse_unsuitable(graph, node, draws.get(node.name))
@@ -166,7 +153,7 @@ def _target(model: Any, draws: Params, n_chains: int | None) -> Draws:
         bounds=bounds,
         integer=np.arange(rows.shape[1]) >= objective.size,
     )
-    return Draws(target, rows, tuple(labels), n_chains, moved)
+    return TargetRows(target, rows, tuple(labels), n_chains, moved)
 
 
 def _require_round_trip(objective: Objective, node: Node, rows: Array, draws: Params) -> None:

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from modelcheck.model.graph.hierarchy import hierarchy_of
-from modelcheck.model.graph.nodes import Params
+from modelcheck.model.graph.densities import logp_graph
 from modelcheck.model.graph.objective import Objective
 from modelcheck.model.inputs.posterior import Posterior
-from modelcheck.model.likelihood import Likelihood, logp_graph
+from modelcheck.model.likelihood import Likelihood
+from modelcheck.runtime.arguments import Params
 
 
 def point_estimate(
@@ -23,7 +23,7 @@ def point_estimate(
     if len(posterior) == 1:
         return draw, "posterior draw"
     draws = posterior.take(slice(None, None, -(-len(posterior) // 1000)))
-    hierarchy = hierarchy_of(likelihood, draw)
+    hierarchy = likelihood.hierarchy(draw)
     outer = [*hierarchy.top, *hierarchy.hyper]
     regular = not hierarchy.latent and not any(
         n.discrete for n in graph.lineage(likelihood.node.dist)

@@ -15,7 +15,7 @@ from modelcheck.stats.resampling.statistics import CHUNK_VALUES, SampleStatistic
 from modelcheck.stats.resampling.units import Units, gather, ranks_within, row_batches
 
 
-class Design(ABC):
+class Shuffling(ABC):
     """Samples, the units that move together, and the statistic to follow."""
 
     arrangements: Arrangements
@@ -43,7 +43,7 @@ class Design(ABC):
         return np.concatenate([self.evaluate(self.arrangements.ranked(part)) for part in parts])
 
 
-class Independent(Design):
+class Independent(Shuffling):
     """Units of the pooled samples change sample."""
 
     def __init__(self, samples: list[Array], units: Units, statistic: SampleStatistic) -> None:
@@ -96,7 +96,7 @@ class Independent(Design):
         return np.vstack([draw(rng, b) < self.counts[0] for b in chunks(size, self.width)])
 
 
-class Paired(Design):
+class Paired(Shuffling):
     """Within each unit, the samples change places. One sample changes places with its negative."""
 
     def __init__(self, samples: list[Array], units: Units, statistic: SampleStatistic) -> None:
@@ -123,7 +123,7 @@ class Paired(Design):
         return (2 * kept - totals.sum()) / self.units.n_rows
 
 
-class Association(Design):
+class Association(Shuffling):
     """One sample stays, and each of the others has its units reordered."""
 
     def __init__(self, samples: list[Array], units: Units, statistic: SampleStatistic) -> None:
@@ -155,7 +155,7 @@ class Association(Design):
         yield batch
 
 
-DESIGNS: dict[str, type[Design]] = {
+SHUFFLINGS: dict[str, type[Shuffling]] = {
     "independent": Independent,
     "samples": Paired,
     "pairings": Association,

@@ -1,0 +1,133 @@
+"""The usual probe: statistics and a picture that are linear or quadratic in summed features."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from modelcheck.diagnoses.base import BAND_PROB, Description, Feature, Measured, Probe
+from modelcheck.diagnoses.words import Words
+from modelcheck.results.finding import Profile
+from modelcheck.runtime.arguments import Array
+from modelcheck.stats.ranking.bands import band_of_curves
+from modelcheck.stats.ranking.projection import is_absorbed
+
+type Picture = Callable[[Measured], Profile]
+type Effect = Callable[[Measured], float]
+
+
+def project(features: Array, matrix: Array) -> Array:
+    """Multiply by a matrix, or by a diagonal one given as a vector."""
+    return features @ matrix if matrix.ndim == 2 else features * matrix
+
+
+@dataclass(frozen=True)
+class View:
+    """A picture that is linear in a feature: a curve over ``positions``, or over ``labels``."""
+
+    feature: Feature
+    matrix: Array
+    axis: str
+    quantity: str
+    positions: Array | None = None
+    labels: tuple[str, ...] = ()
+
+    def __call__(self, measured: Measured) -> Profile:
+        null = project(measured.null(self.feature), self.matrix)
+        return Profile(
+            axis=self.axis,
+            quantity=self.quantity,
+            values=project(measured.observed(self.feature), self.matrix),
+            band=band_of_curves(null, BAND_PROB),
+            positions=self.positions,
+            labels=self.labels,
+        )
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """One statistic of a feature f, large where the model misfits.
+
+    With g = f times ``matrix``: ``"norm"`` is |g|², ``"max"`` the largest |g|, and ``"up"`` and
+    ``"down"`` are the sum of g and its negative. ``weight`` is its part of the probe's share of the
+    level, and ``picture`` replaces the probe's when this statistic is the strongest.
+    """
+
+    feature: Feature
+    matrix: Array
+    reduction: Literal["norm", "max", "up", "down"] = "norm"
+    weight: float = 1.0
+    picture: Picture | None = None
+
+    def reduced(self, projected: Array) -> Array:
+        if self.reduction == "norm":
+            return np.vecdot(projected, projected)
+        if self.reduction == "max":
+            return np.abs(projected).max(axis=-1)
+        return projected.sum(axis=-1) * (1 if self.reduction == "up" else -1)
+
+
+def both_ways(feature: Feature, matrix: Array, up: float = 0.5) -> tuple[Contrast, Contrast]:
+    """Test one number in each direction, with the part ``up`` of a unit weight for large values."""
+    return Contrast(feature, matrix, "up", up), Contrast(feature, matrix, "down", 1 - up)
+
+
+def mean_effect(feature: Feature, weights: Array) -> Effect:
+    """Return the effect that is a weighted sum of the data's feature, less the model's."""
+    return lambda measured: float(measured.observed(feature) @ weights)
+
+
+@dataclass(frozen=True)
+class LinearProbe(Probe):
+    """Contrasts of features that are sums over observations.
+
+    Attributes
+    ----------
+    absorbed_below
+        If the refit leaves less than this share of the first contrast's variance, the model fits it
+        by construction. An unfinished refit leaves up to the default.
+    studentised_by
+        Each set's own variance of the terms summed. Dividing by it keeps heavy tails or
+        overdispersion from passing for structure.
+    """
+
+    contrasts: tuple[Contrast, ...]
+    picture: Picture
+    effect: Effect
+    words: Words
+    by: str = ""
+    weight: float = 1.0
+    absorbed_below: float = 0.01
+    studentised_by: Feature | None = None
+
+    @property
+    def features(self) -> list[Feature]:
+        pictures = [self.picture, *(contrast.picture for contrast in self.contrasts)]
+        shown = [picture.feature for picture in pictures if isinstance(picture, View)]
+        scale = [self.studentised_by] if self.studentised_by else []
+        return [*(contrast.feature for contrast in self.contrasts), *shown, *scale]
+
+    def statistics(self, measured: Measured) -> tuple[Array, Array]:
+        scale = np.ones(1)
+        if self.studentised_by:
+            own = measured.raw(self.studentised_by)
+            # Never below the usual variance, lest a nearly constant set stand out.
+            scale = 1 / np.sqrt(np.maximum(own, np.median(own, axis=1, keepdims=True) + 1e-12))
+        found = [
+            c.reduced(project(measured.adjusted(c.feature), c.matrix) * scale)
+            for c in self.contrasts
+        ]
+        return np.stack(found, axis=-1), np.array([c.weight for c in self.contrasts])
+
+    def is_absorbed(self, measured: Measured) -> bool:
+        first = self.contrasts[0]
+        sets = measured.unfitted(first.feature), measured.adjusted(first.feature)[0, 1:]
+        before, after = (project(x, first.matrix) for x in sets)
+        if first.reduction != "norm":
+            before, after = first.reduced(before), first.reduced(after)
+        return is_absorbed(before, after, self.absorbed_below)
+
+    def describe(self, measured: Measured, strongest: int) -> Description:
+        picture = self.contrasts[strongest].picture or self.picture
+        return Description(self.by, self.effect(measured), picture(measured), self.words)

@@ -1,0 +1,19 @@
+"""Overdispersed counts with a fixed total, each of which is beta-binomial."""
+
+import pymc as pm
+from pytensor.graph import Variable
+
+from modelcheck.model.forms.base import Form, Known
+from modelcheck.model.outcome import Support
+
+
+class DirichletMultinomial(Form):
+    distributions = (pm.DirichletMultinomial,)
+
+    def support(self, known: Known) -> Support:
+        return Support.COUNTS
+
+    def univariate(self, value: Variable) -> tuple[Variable, Variable]:
+        n, a = self.dist.owner.op.dist_params(self.dist.owner)
+        others = a.sum(axis=-1, keepdims=True) - a
+        return pm.BetaBinomial.dist(n=n[..., None], alpha=a, beta=others), value

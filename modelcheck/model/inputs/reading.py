@@ -1,0 +1,32 @@
+"""From what a user passes to the variables under check."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from modelcheck.model.inputs.source import read_source
+from modelcheck.model.inputs.stored import stored_subjects
+from modelcheck.model.inputs.subject import Subject
+from modelcheck.runtime.arguments import one_of
+
+
+def read_subjects(
+    idata: Any,
+    model: Any,
+    var_names: Any,
+    *,
+    seed: int,
+    need_fit: bool = True,
+    holdout: Any = None,
+    potentials: str = "auto",
+) -> Sequence[Subject]:
+    """Return a subject for each chosen variable: by default, each observed one."""
+    one_of("potentials", potentials, ("auto", "prior"))
+    source = read_source(idata, model)
+    if source.model is None:
+        return stored_subjects(source, var_names)
+    # Imported here, so that stored replicates are checked without loading PyMC.
+    from modelcheck.model.inputs.fitted import fitted_subjects
+
+    return fitted_subjects(
+        source, var_names, seed=seed, need_fit=need_fit, holdout=holdout, potentials=potentials
+    )

@@ -1,0 +1,122 @@
+"""All that the library assumes of PyMC's private modules, and of PyTensor's operation names.
+
+A release of either that moves or renames something is mended here alone.
+"""
+
+from enum import StrEnum
+
+from pymc.data import MinibatchOp
+from pymc.distributions.custom import CustomDistRV, CustomSymbolicDistRV
+from pymc.distributions.distribution import PartialObservedRV
+from pymc.distributions.distribution import _support_point as support_point_rule
+from pymc.distributions.mixture import _HurdleRV as HurdleRV
+from pymc.distributions.moments.means import mean
+from pymc.distributions.shape_utils import _change_dist_size as resize_rule
+from pymc.distributions.shape_utils import change_dist_size
+from pymc.distributions.simulator import SimulatorRV
+from pymc.distributions.truncated import TruncatedRV
+from pymc.exceptions import UndefinedMomentException
+from pymc.logprob.abstract import _logcdf as logcdf_rule
+from pymc.logprob.abstract import _logprob as logp_rule
+from pymc.logprob.transforms import CircularTransform
+from pymc.logprob.utils import CheckParameterValue
+from pymc.pytensorf import rewrite_pregrad
+from pymc.sampling.mcmc import assign_step_methods
+from pymc.variational.minibatch_rv import MinibatchRandomVariable
+from pytensor.graph import Apply, Variable
+
+__all__ = [
+    "DISTRIBUTION_RULES",
+    "FACTORISATIONS",
+    "PRODUCTS",
+    "REARRANGEMENTS",
+    "TAIL_FUNCTIONS",
+    "CheckParameterValue",
+    "CircularTransform",
+    "CustomDistRV",
+    "CustomSymbolicDistRV",
+    "HurdleRV",
+    "MinibatchOp",
+    "MinibatchRandomVariable",
+    "Op",
+    "PartialObservedRV",
+    "SimulatorRV",
+    "TruncatedRV",
+    "UndefinedMomentException",
+    "assign_step_methods",
+    "change_dist_size",
+    "is_a",
+    "made_by",
+    "mean",
+    "operation_name",
+    "rewrite_pregrad",
+]
+
+# The tables in which PyMC keeps a distribution's functions, outside its graph.
+DISTRIBUTION_RULES = (logp_rule, logcdf_rule, support_point_rule, resize_rule)
+
+
+class Op(StrEnum):
+    """Operations, by what `operation_name` calls them."""
+
+    ALLOC = "Alloc"
+    BETA_TAIL = "BetaInc"
+    CAST = "Cast"
+    CHOLESKY = "Cholesky"
+    CUMULATE = "CumOp"
+    DETERMINANT = "Det"
+    DOT = "Dot"
+    EIGEN = "Eigh"
+    EIGENVALUES = "Eigvalsh"
+    EINSUM = "Einsum"
+    ERF = "Erf"
+    ERFC = "Erfc"
+    ERFCX = "Erfcx"
+    GAMMA_LOWER_TAIL = "GammaInc"
+    GAMMA_UPPER_TAIL = "GammaIncC"
+    IDENTITY = "Identity"
+    INDEX = "AdvancedSubtensor"
+    INVERSE = "MatrixInverse"
+    JOIN = "Join"
+    LOG_COMPLEMENT = "Log1mexp"
+    LOG_DETERMINANT = "SLogDet"
+    MULTIPLY = "Mul"
+    RESHAPE = "Reshape"
+    SLICE = "Subtensor"
+    SOLVE = "Solve"
+    SPECIFY_SHAPE = "SpecifyShape"
+    TRANSPOSE = "DimShuffle"
+    VIEW = "ViewOp"
+
+
+FACTORISATIONS = {
+    *(Op.CHOLESKY, Op.DETERMINANT, Op.EIGEN, Op.EIGENVALUES),
+    *(Op.INVERSE, Op.LOG_DETERMINANT, Op.SOLVE),
+}
+PRODUCTS = {Op.MULTIPLY, Op.DOT, Op.EINSUM}
+REARRANGEMENTS = {
+    *(Op.INDEX, Op.ALLOC, Op.CUMULATE, Op.TRANSPOSE, Op.IDENTITY, Op.JOIN, Op.RESHAPE),
+    *(Op.SPECIFY_SHAPE, Op.SLICE, Op.VIEW),
+}
+# What the normalising constant of a truncation, or the term of a censored value, is made of.
+TAIL_FUNCTIONS = {
+    *(Op.BETA_TAIL, Op.ERF, Op.ERFC, Op.ERFCX),
+    *(Op.GAMMA_LOWER_TAIL, Op.GAMMA_UPPER_TAIL, Op.LOG_COMPLEMENT),
+}
+
+
+def operation_name(node: Apply) -> str:
+    """Name what a graph node does, looking through Elemwise and Blockwise."""
+    op = getattr(node.op, "core_op", node.op)
+    return type(op.scalar_op if type(op).__name__ == "Elemwise" else op).__name__
+
+
+def made_by(variable: Variable, *operations: Op) -> bool:
+    """Say whether a variable is the output of one of ``operations``."""
+    return variable.owner is not None and operation_name(variable.owner) in operations
+
+
+def is_a(dist: Variable, *distributions: type) -> bool:
+    """Say whether a variable is drawn from one of some distributions, such as ``pm.Poisson``."""
+    types = tuple(getattr(distribution, "rv_type", distribution) for distribution in distributions)
+    return dist.owner is not None and isinstance(dist.owner.op, types)
