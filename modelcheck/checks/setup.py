@@ -11,7 +11,7 @@ from modelcheck.model.inputs.reading import read_subjects
 from modelcheck.model.inputs.subject import Subject, only
 from modelcheck.references.base import Needs, Request
 from modelcheck.references.kinds import KINDS
-from modelcheck.results.base import GROUP, Result
+from modelcheck.results.base import Result, store
 from modelcheck.runtime.arguments import count, one_of
 from modelcheck.runtime.streams import RandomSeed, resolve_seed
 
@@ -56,7 +56,7 @@ class Setup:
     def stored[R: Result](self, result: R) -> R:
         """Return ``result``, after putting it in the fit if that was asked for."""
         if self.extended is not None:
-            self.extended[GROUP] = result.to_datatree()
+            store(self.extended, result)
         return result
 
 

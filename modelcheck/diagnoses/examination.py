@@ -9,6 +9,7 @@ import numpy as np
 
 from modelcheck.diagnoses.base import Context, Description, Measured, Probe, Skipped
 from modelcheck.diagnoses.catalogue import Chosen
+from modelcheck.diagnoses.custom import Diagnosis
 from modelcheck.diagnoses.stability import MOMENTS, anchor_disagreement
 from modelcheck.model.design.design import Design
 from modelcheck.model.outcome import Outcome
@@ -73,9 +74,14 @@ def examine(reference: Reference, request: Request, design: Design, chosen: Chos
 
 def _plan(context: Context, chosen: Chosen) -> tuple[list[_Row], list[Omission]]:
     """List the probes with their shares of the level, and what does not apply."""
-    rows = []
+    rows, restriction = [], context.subject.restriction
     omissions = [Omission(name, "it was not asked for", "diagnoses=") for name in chosen.left_out]
     for diagnosis, share in chosen.shares.items():
+        if restriction and not (
+            isinstance(diagnosis, Diagnosis) or diagnosis.name in restriction.diagnoses
+        ):
+            omissions.append(Omission(diagnosis.name, restriction.why))
+            continue
         found = list(diagnosis.probes(context))
         probes = [probe for probe in found if isinstance(probe, Probe)]
         total = sum(probe.weight for probe in probes)

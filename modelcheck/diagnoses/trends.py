@@ -197,6 +197,8 @@ def _fitted_axis(context: Context) -> _Axis | Skipped | None:
     design, name = context.design, context.pilot.judge.fitted_name
     if name is None:
         return Skipped("the likelihood gives none", by="fitted values")
+    if (restriction := context.subject.restriction) and not restriction.fitted:
+        return Skipped(restriction.why, by="fitted values")
     if design.leaky or not design.unasked:
         why = "they are computed from the response" if design.leaky else "covariates are turned off"
         return Skipped(why, by="fitted values")

@@ -67,6 +67,11 @@ class Result:
         return tree
 
 
+def store(tree: xr.DataTree, result: Result) -> None:
+    """Put a result in the fit that it describes."""
+    tree[GROUP] = result.to_datatree()
+
+
 def from_datatree(tree: xr.DataTree) -> Result:
     """Rebuild a result from ``result.to_datatree()``, or a fit with a ``model_check`` group."""
     if not isinstance(tree, xr.DataTree):

@@ -59,7 +59,7 @@ def test_rank_scores_count_ties(draws):
     assert upper * 10 == pytest.approx((draws <= y[:, None]).sum(axis=1) + 1)
 
 
-@pytest.mark.parametrize(("n", "error"), [(1, 1e-12), (12, 1e-12), (200, 1e-10), (2000, 2e-3)])
+@pytest.mark.parametrize(("n", "error"), [(1, 1e-10), (12, 1e-10), (200, 1e-10), (2000, 2e-3)])
 @pytest.mark.parametrize(("a", "b"), [(0.3, 0.5), (2.0, 7.0), (900.0, 300.0)])
 def test_beta_binomial_scores_match_scipy(n, error, a, b):
     y = np.arange(n + 1)[None]

@@ -62,6 +62,12 @@ def find_covariates(subject: Subject, by: Any, *, unasked: bool) -> Covariates:
     columns = [column for column in found if _is_complete(column.values)]
     left_out = [Omission(c.name, "it has missing values", "by=") for c in found if c not in columns]
     requested = _requested(subject, by, columns)
+    if restriction := subject.restriction:
+        barred = [
+            c for c in (*columns, *requested) if any(_is_same(c, x) for x in restriction.barred)
+        ]
+        left_out += dict.fromkeys(Omission(column.name, restriction.why) for column in barred)
+        columns, requested = ([c for c in x if c not in barred] for x in (columns, requested))
     chosen = {column.name: _vetted(column, subject, leaks) for column in requested}
     derived = [c for c in columns if not subject.latent and leaks.is_derived(c.numbers)]
     left_out += [Omission(c.name, f"it is computed from {name}") for c in derived]
@@ -89,6 +95,15 @@ def find_covariates(subject: Subject, by: Any, *, unasked: bool) -> Covariates:
     left_out = [omission for omission in left_out if omission.what not in chosen]
     return Covariates(
         tuple(chosen.values()), bool(leaked), (note,) if leaked else (), tuple(left_out)
+    )
+
+
+def _is_same(column: Column, values: Array) -> bool:
+    """Say whether a column splits the rows as ``values`` does, as any transform of them would."""
+    return np.array_equal(pd.factorize(column.values)[0], pd.factorize(values)[0]) and (
+        len(np.unique(values)) < len(values)
+        or abs(np.corrcoef(column.numbers.argsort().argsort(), values.argsort().argsort())[0, 1])
+        > 0.999
     )
 
 

@@ -11,6 +11,28 @@ from modelcheck.model.outcome import Outcome
 from modelcheck.runtime.arguments import Array
 
 
+@dataclass(frozen=True, eq=False)
+class Restriction:
+    """What stays valid when the rows themselves depend on the response, and replicates keep them.
+
+    Attributes
+    ----------
+    why
+        The reason, as it follows a diagnosis's name in ``not_examined``.
+    diagnoses
+        The names of the only built-in diagnoses that may run.
+    barred
+        Arrays, with a value for each scored observation, along which nothing may be summed.
+    fitted
+        Whether the fitted values may serve as a covariate.
+    """
+
+    why: str
+    diagnoses: frozenset[str]
+    barred: tuple[Array, ...] = ()
+    fitted: bool = False
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Subject:
     """A variable under check. It is a `ModelledSubject` or a `StoredSubject`.
@@ -33,6 +55,7 @@ class Subject:
     latent: bool = False
     named: Mapping[str, ArrayLike] = field(default_factory=dict)
     derived: tuple[Array, ...] = ()
+    restriction: Restriction | None = None
     calibration: str = "exact"
     notes: tuple[str, ...] = ()
 
