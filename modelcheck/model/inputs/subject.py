@@ -45,6 +45,9 @@ class Subject:
         The data that ``by=`` may name.
     derived
         Arrays known to be computed from ``y``, such as which values are censored.
+    period
+        For rows at risk, when each scored row's period began, on any increasing scale. It is
+        known before the row's response is, which the time of exit is not.
     calibration, notes
         The most that any p-value may claim for this variable, and why.
     """
@@ -56,6 +59,7 @@ class Subject:
     named: Mapping[str, ArrayLike] = field(default_factory=dict)
     derived: tuple[Array, ...] = ()
     restriction: Restriction | None = None
+    period: Array | None = None
     calibration: str = "exact"
     notes: tuple[str, ...] = ()
 
