@@ -90,7 +90,10 @@ def _add_shared(parser: ArgumentParser, judged: str) -> None:
 
 def _add_output(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--report", type=Path, metavar="OUT.html", help="write a self-contained HTML report here"
+        "--report",
+        type=Path,
+        metavar="OUT.html",
+        help="write a self-contained report here; only an HTML file is replaced",
     )
     parser.add_argument("--json", action="store_true", help="print JSON instead of the verdict")
     parser.add_argument("--seed", type=_natural, metavar="N", help="make the run repeatable")
