@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from html import escape
 from importlib import import_module
+from threading import Lock
 from types import MappingProxyType
 from typing import Any
 
@@ -20,6 +21,7 @@ from modelcheck.version import __version__
 GROUP = "model_check"
 
 _TYPES: dict[str, type["Result"]] = {}
+_STORING = Lock()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -68,30 +70,73 @@ class Result:
 
 
 def store(tree: xr.DataTree, result: Result) -> None:
-    """Put a result in the fit that it describes."""
-    tree[GROUP] = result.to_datatree()
+    """Put a result in the fit that it describes, in place of any from the same function.
+
+    The newest result is the group ``model_check``. One that it displaces moves to a group named
+    after its function, such as ``model_check_pvalue``.
+    """
+    node = result.to_datatree()
+    with _STORING:
+        if GROUP in tree.children:
+            earlier = tree.children[GROUP]
+            if "result_type" not in earlier.attrs:
+                raise ValueError(
+                    f"idata has a group {GROUP!r} that is no modelcheck result, and would lose "
+                    "it. Rename that group, or leave out extend_inferencedata."
+                )
+            tree[f"{GROUP}_{_function_of(earlier)}"] = earlier.copy()
+        tree[GROUP] = node
+        if (replaced := f"{GROUP}_{_function_of(node)}") in tree.children:
+            del tree[replaced]
 
 
-def from_datatree(tree: xr.DataTree) -> Result:
-    """Rebuild a result from ``result.to_datatree()``, or a fit with a ``model_check`` group."""
+def from_datatree(tree: xr.DataTree, function: str | None = None) -> Result:
+    """Rebuild a result from ``result.to_datatree()``, or from a fit in which it was stored.
+
+    Parameters
+    ----------
+    tree
+        A saved result, or a fit that was checked with ``extend_inferencedata=True``.
+    function
+        Which of a fit's results: ``"check"``, ``"pvalue"``, ``"mmd_check"`` or ``"ksd_check"``.
+        By default it is the one stored last.
+    """
     if not isinstance(tree, xr.DataTree):
         raise TypeError(
             f"tree must be a DataTree, not {type(tree).__name__}. "
             "Open a saved result with xarray.open_datatree first."
         )
-    if "format_version" not in tree.attrs and GROUP in tree.children:
-        tree = tree.children[GROUP]
-    if "format_version" not in tree.attrs or "result_type" not in tree.attrs:
+    names = sorted(name for name in tree.children if f"{name}_".startswith(f"{GROUP}_"))
+    nodes = [tree] if "format_version" in tree.attrs else [tree.children[name] for name in names]
+    nodes = [node for node in nodes if {"format_version", "result_type"} <= set(node.attrs)]
+    if not nodes:
         raise ValueError(
             "tree holds no modelcheck result. Make one with result.to_datatree(), or with "
             "extend_inferencedata=True."
         )
-    if tree.attrs["format_version"] > FORMAT_VERSION:
+    version = max(node.attrs["format_version"] for node in nodes)
+    if version > FORMAT_VERSION:
         raise ValueError(
-            f"tree has format version {tree.attrs['format_version']}, and this modelcheck reads up "
-            f"to {FORMAT_VERSION}. Upgrade modelcheck."
+            f"tree has format version {version}, and this modelcheck reads up to "
+            f"{FORMAT_VERSION}. Upgrade modelcheck."
         )
-    return _from_tree(tree, int(tree.attrs["format_version"]))
+    held = [_function_of(node) for node in nodes]
+    if function is not None and function not in held:
+        raise ValueError(
+            f"tree holds no result of function={function!r}. Use one of {held}, or store one with "
+            "extend_inferencedata=True."
+        )
+    node = nodes[0 if function is None else held.index(function)]
+    return _from_tree(node, int(node.attrs["format_version"]))
+
+
+def _function_of(node: xr.DataTree) -> str:
+    """Name the function that made a stored result, of any format version."""
+    result_type = node.attrs["result_type"]
+    if result_type == "KernelCheckResult":
+        # Both kernel checks give this type, and its name starts with "MMD" or "KSD".
+        return f"{json.loads(node.attrs['fields'])['name'].split()[0].lower()}_check"
+    return result_type.removeprefix("Model").removesuffix("Result").lower()
 
 
 def _frozen(value: Any) -> Any:
