@@ -16,10 +16,12 @@ from modelcheck.reporting.files import require_writable
 from modelcheck.reporting.records import as_record
 from modelcheck.results.check import CheckResult
 from modelcheck.results.comparison import ComparisonWarning
+from modelcheck.runtime.settings import keeping_warnings
 
 _LEAST_EXCEEDANCES = 1.2
 
 
+@keeping_warnings()
 def run(arguments: Namespace) -> bool:
     """Run a command and print its result. Return False if that fails ``--fail-below``."""
     if arguments.report:
@@ -61,7 +63,7 @@ def _passes(result: Any, level: float | None) -> bool:
 
 def _check(arguments: Namespace) -> Any:
     return mc.check(
-        _open(arguments.fit, arguments),
+        _open(arguments.fit),
         model=load_model(arguments.model) if arguments.model else None,
         var_names=arguments.var,
         kind=arguments.kind,
@@ -80,7 +82,7 @@ def _compare(arguments: Namespace) -> Any:
         )
     names = [path.stem for path in paths]
     names = names if len(set(names)) == len(names) else [str(path) for path in paths]
-    fits = [_open(path, arguments) for path in paths]
+    fits = [_open(path) for path in paths]
     models = [None if spec == "-" else load_model(spec) for spec in specs]
     entries = dict(zip(names, zip(fits, models, strict=True), strict=True))
     return mc.compare(entries, var_name=arguments.var, **_shared(arguments))
@@ -92,9 +94,7 @@ def _demo(arguments: Namespace) -> Any:
     return mc.compare(fit_newcomb(arguments.seed), random_seed=arguments.seed)
 
 
-def _open(path: Path, arguments: Namespace) -> Any:
-    if arguments.report and arguments.report.resolve() == path.resolve():
-        raise ValueError(f"--report would overwrite the fit {str(path)!r}. Name an .html file.")
+def _open(path: Path) -> Any:
     tree = open_fit(path)
     if tree is None or not {"posterior", "prior", "observed_data"} & set(tree.children):
         raise ValueError(

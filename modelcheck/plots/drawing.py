@@ -1,9 +1,11 @@
 """Turn panels into an ArviZ ``PlotCollection``."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
+from threading import RLock
 from types import ModuleType
 from typing import Any
 
@@ -15,6 +17,7 @@ from arviz_plots import PlotCollection
 from modelcheck.plots.panel import Mark, Panel
 from modelcheck.plots.text import shortened, width, wrapped
 from modelcheck.runtime.arguments import count, one_of
+from modelcheck.runtime.settings import keeping_warnings
 
 BACKENDS = ("matplotlib", "plotly", "bokeh", "none")
 TEXT_VISUALS = ("title", "xlabel", "ylabel", "ticklabels", "legend", "figure_title")
@@ -26,6 +29,8 @@ _TITLE_SIZE, _LABEL_SIZE, _TICK_SIZE = 14, 13, 12
 _CHARACTER = 0.6
 _LONGEST_TICK = 18
 _MAPPED_VISUALS = ("curve", "points", "distribution", "estimate")
+
+_DRAWING = RLock()
 
 type Visuals = Mapping[str, Mapping[str, Any] | bool]
 
@@ -55,6 +60,14 @@ class Page:
         return -(-len(self.legend) // self.legend_columns)
 
 
+@contextmanager
+def drawing_alone() -> Iterator[None]:
+    """Wait for other threads to finish drawing: matplotlib's settings and figures are global."""
+    with keeping_warnings(), _DRAWING:
+        yield
+
+
+@drawing_alone()
 def draw(
     panels: Sequence[Panel],
     known_visuals: Collection[str],

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from matplotlib import pyplot
 
-from modelcheck.plots.drawing import draw
+from modelcheck.plots.drawing import draw, drawing_alone
 from modelcheck.plots.panel import Panel
 
 _STYLE = {
@@ -28,6 +28,7 @@ class Picture:
     description: str
 
 
+@drawing_alone()
 def pictures(panels: Sequence[Panel], visuals: Collection[str]) -> list[Picture]:
     """Draw each panel on its own, so that they can stack on a narrow screen."""
     with pyplot.style.context(["default", _STYLE]), pyplot.ioff(), warnings.catch_warnings():

@@ -13,10 +13,12 @@ from modelcheck.reporting.figures import Picture, pictures
 from modelcheck.reporting.files import require_writable, write_whole
 from modelcheck.results.check import CheckResult
 from modelcheck.results.comparison import Comparison
+from modelcheck.runtime.settings import keeping_warnings
 
 _LIBRARIES = ("pymc", "pytensor", "arviz", "numpy", "scipy", "numba", "xarray")
 
 
+@keeping_warnings()
 def report(
     result: CheckResult | Comparison, path: str | os.PathLike[str], *, title: str | None = None
 ) -> Path:
@@ -30,7 +32,8 @@ def report(
     result
         What `check` or `compare` returned.
     path
-        The file to write. If writing fails, an existing file stays as it was.
+        The file to write. An existing file is replaced only if it is HTML, and stays as it was if
+        writing fails.
     title
         The page's heading.
 

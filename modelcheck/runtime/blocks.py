@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from modelcheck.runtime.executors import as_finished, local_cores, one_blas_thread, require_executor
+from modelcheck.runtime.executors import as_finished, local_cores, require_executor
 from modelcheck.runtime.progress import progress_bar
+from modelcheck.runtime.settings import keeping_warnings, one_blas_thread
 from modelcheck.runtime.streams import Stream, stream
 
 
@@ -41,6 +42,7 @@ def run_blocks[T, R](
     block, jobs = partial(_seeded, work, seed, key), list(enumerate(tasks))
     results: dict[int, R] = {}
     with ExitStack() as stack:
+        stack.enter_context(keeping_warnings())
         advance = stack.enter_context(progress_bar(progressbar, description, len(jobs)))
         # BLAS rounds differently on several threads, so every block gets one, wherever it runs.
         stack.enter_context(one_blas_thread())

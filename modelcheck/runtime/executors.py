@@ -6,13 +6,11 @@ Threads find it in this process, unpickled; a worker that replaces a dead one as
 """
 
 import os
-import sys
 import warnings
 from collections.abc import Callable, Generator, Sequence
-from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial, wraps
+from functools import cache, partial, wraps
 from itertools import count
 from queue import SimpleQueue
 from socket import gethostname
@@ -20,7 +18,8 @@ from typing import Any
 from uuid import uuid4
 
 import cloudpickle
-from threadpoolctl import ThreadpoolController
+
+from modelcheck.runtime.settings import keeping_warnings, one_blas_thread
 
 # A worker cannot be told that a run is over, so it keeps the functions of the last few.
 _MOST_KEPT = 3
@@ -75,7 +74,7 @@ def as_finished[T, R](
                 waiting.append(i)
             else:
                 carrying[i] = outcome.worker
-                with warnings.catch_warnings():
+                with keeping_warnings(), warnings.catch_warnings():
                     # Dask advises scattering, but scattered data die with their worker.
                     warnings.filterwarnings("ignore", "Sending large graph")
                     submit(i, packed())
@@ -93,25 +92,17 @@ def local_cores() -> int:
 
 
 def on_one_blas_thread[**P, R](function: Callable[P, R]) -> Callable[P, R]:
-    """Decorate work made of small matrix products, which BLAS threads only slow down."""
+    """Decorate work made of small matrix products, which BLAS threads only slow down.
+
+    Calls may overlap in several threads, and leave BLAS and the warning filters as they were.
+    """
 
     @wraps(function)
     def limited(*args: P.args, **options: P.kwargs) -> R:
-        with one_blas_thread():
+        with keeping_warnings(), one_blas_thread():
             return function(*args, **options)
 
     return limited
-
-
-def one_blas_thread() -> AbstractContextManager[Any]:
-    """Limit BLAS for the length of a ``with`` block."""
-    return _thread_pools(len(sys.modules)).limit(limits=1)
-
-
-@lru_cache(maxsize=1)
-def _thread_pools(n_modules: int) -> ThreadpoolController:
-    """Find the BLAS libraries, again after any import, since SciPy brings its own."""
-    return ThreadpoolController()
 
 
 def _packed(function: Callable[..., Any]) -> bytes:
@@ -134,7 +125,7 @@ def _run(name: str, attempt: int, parcel: bytes | None, task: Any) -> Any:
             _received.pop(old, None)
     marked = _in_worker.set(True)
     try:
-        with one_blas_thread():
+        with keeping_warnings(), one_blas_thread():
             return function(task)
     finally:
         _in_worker.reset(marked)

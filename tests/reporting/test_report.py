@@ -1,5 +1,8 @@
 import base64
 import shutil
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -97,3 +100,42 @@ def test_bad_input(tmp_path):
         mc.report(hostile_check(), tmp_path / "missing" / "report.html")
     with pytest.raises(TypeError, match="check or compare"):
         mc.report(hostile_check().summary(), tmp_path / "report.html")
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("fit.nc", b"\x89HDF\r\n\x1a\n\0\0"),
+        ("fit.html", b"\x89HDF\r\n\x1a\n\0\0"),
+        ("model.py", b"page = '<html>'\n"),
+        ("__init__.py", b""),
+        ("Makefile", b"all:\n"),
+        ("picture.svg", b"<svg></svg>"),
+    ],
+)
+def test_only_html_is_replaced(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    (tmp_path / "link.html").symlink_to(tmp_path / name)
+    for path in (name, "link.html"):
+        with pytest.raises(ValueError, match="not an HTML file"):
+            mc.report(hostile_check(), tmp_path / path)
+    assert (tmp_path / name).read_bytes() == content
+
+
+@pytest.mark.parametrize(
+    ("name", "content"), [("OLD.HTM", "text"), ("page.out", "\n<!DOCTYPE html>"), ("tmp1", "")]
+)
+def test_html_is_replaced_under_any_name(tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    result = replace(hostile_check(), findings=hostile_check().findings[:1])
+    assert result.verdict[:10] in mc.report(result, tmp_path / name).read_text()
+
+
+def test_reports_in_threads_leave_matplotlib_as_it_was(tmp_path):
+    result = replace(hostile_check(), findings=hostile_check().findings[:1])
+    alone = mc.report(result, tmp_path / "alone.html").read_text()
+    with pyplot.rc_context({"font.size": 22}), ThreadPoolExecutor(3) as pool:
+        before = dict(pyplot.rcParams), list(warnings.filters)
+        paths = list(pool.map(lambda i: mc.report(result, tmp_path / f"{i}.html"), range(3)))
+        assert (dict(pyplot.rcParams), warnings.filters) == before
+    assert all(path.read_text() == alone for path in paths)

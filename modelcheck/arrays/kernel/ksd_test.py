@@ -19,6 +19,7 @@ from modelcheck.arrays.kernel.results import (
 from modelcheck.arrays.kernel.targets import read_target
 from modelcheck.results.kernel import KernelResult
 from modelcheck.runtime.arguments import Array, count
+from modelcheck.runtime.settings import keeping_warnings
 from modelcheck.runtime.streams import KernelStream, RandomSeed, resolve_seed
 from modelcheck.stats.kernels.bandwidths import Ladder, choose_bandwidths
 from modelcheck.stats.kernels.features import group_sums
@@ -43,6 +44,7 @@ from modelcheck.stats.stein.target import Target, enumerate_states, informative_
 LADDER = Ladder(quantile=0.05, start=1 / 20, stop=3.0)
 
 
+@keeping_warnings()
 def ksd_test(
     x: Any,
     target: Any,
@@ -175,7 +177,7 @@ def ksd_test(
             "target ends there too, this p-value is wrong: pass support=(lower, upper). If it does "
             "not, pass support=(-np.inf, np.inf).",
         )
-        warnings.warn(notes[-1], UserWarning, stacklevel=2)
+        warnings.warn(notes[-1], UserWarning, stacklevel=3)
     return KernelResult(
         **fields,
         witness=witness,

@@ -15,6 +15,7 @@ from modelcheck.arrays.kernel.inputs import (
 from modelcheck.arrays.kernel.results import BAND_SETS, Embedding, build_witness, rank_bandwidths
 from modelcheck.results.kernel import KernelResult
 from modelcheck.runtime.arguments import Array, count, one_of
+from modelcheck.runtime.settings import keeping_warnings
 from modelcheck.runtime.streams import KernelStream, RandomSeed, resolve_seed
 from modelcheck.stats.kernels.bandwidths import Ladder, choose_bandwidths
 from modelcheck.stats.kernels.features import KernelRows, choose_landmarks
@@ -31,6 +32,7 @@ from modelcheck.stats.kernels.radial import FunctionKernel, Kernel, resolve_kern
 from modelcheck.stats.kernels.scaling import Frame, fit_frame, working_precision
 
 
+@keeping_warnings()
 def mmd_test(
     x: Any,
     y: Any,

@@ -22,6 +22,7 @@ from modelcheck.results.priors import ClassPriorsResult
 from modelcheck.results.pvalue import PValueResult
 from modelcheck.runtime.arguments import Array, count, one_of
 from modelcheck.runtime.blocks import block_sizes, run_blocks
+from modelcheck.runtime.settings import keeping_warnings
 from modelcheck.runtime.streams import PriorsStream, RandomSeed, resolve_seed
 from modelcheck.stats.label_shift.estimators import (
     decisions,
@@ -38,6 +39,7 @@ FEW_ROWS = 10
 BLOCK_VALUES = 2**21
 
 
+@keeping_warnings()
 def adjust_class_probabilities(
     probs: Any,
     train_priors: Any,
@@ -109,6 +111,7 @@ def adjust_class_probabilities(
     return adjusted
 
 
+@keeping_warnings()
 def estimate_class_priors(
     probs: Any,
     *,

@@ -22,6 +22,7 @@ from modelcheck.arrays.resampling.inputs import (
 from modelcheck.results.bootstrap import BootstrapResult
 from modelcheck.runtime.arguments import Array, count, one_of, require_finite
 from modelcheck.runtime.blocks import run_blocks
+from modelcheck.runtime.settings import keeping_warnings
 from modelcheck.runtime.streams import RandomSeed, resolve_seed
 from modelcheck.stats.ranking.tail import ALTERNATIVES
 from modelcheck.stats.resampling.bootstrap import BootstrapOptions, run_bootstrap
@@ -42,6 +43,7 @@ METHODS = ("bca", "percentile", "basic", "studentized", "bayesian")
 MOST_VALUES = 10**8
 
 
+@keeping_warnings()
 def bootstrap(
     data: Sequence[Any],
     statistic: str | float | Callable[..., Any],

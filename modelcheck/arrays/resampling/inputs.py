@@ -121,9 +121,9 @@ def read_ci_prob(ci_prob: Any) -> float:
 
 
 def warn_all(messages: Sequence[str]) -> None:
-    """Warn the caller of the public function that called this one."""
+    """Warn the caller of the public function that called this one, past its decorator."""
     for message in messages:
-        warnings.warn(message, UserWarning, stacklevel=3)
+        warnings.warn(message, UserWarning, stacklevel=4)
 
 
 def require_same_order(name: str, values: Any, sample: Any) -> None:

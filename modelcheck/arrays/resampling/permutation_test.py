@@ -18,6 +18,7 @@ from modelcheck.arrays.resampling.inputs import (
 from modelcheck.results.pvalue import PValueResult
 from modelcheck.runtime.arguments import MAX_RESAMPLES, Array, count, one_of
 from modelcheck.runtime.blocks import run_blocks
+from modelcheck.runtime.settings import keeping_warnings
 from modelcheck.runtime.streams import RandomSeed, resolve_seed
 from modelcheck.stats.ranking.tail import ALTERNATIVES, tail_probability
 from modelcheck.stats.resampling.shufflings import (
@@ -31,6 +32,7 @@ from modelcheck.stats.resampling.statistics import SampleStatistic, blocks, samp
 from modelcheck.stats.resampling.units import Units
 
 
+@keeping_warnings()
 def permutation_test(
     data: Sequence[Any],
     statistic: str | float | Callable[..., Any],
