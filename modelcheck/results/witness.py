@@ -10,6 +10,7 @@ import xarray as xr
 
 from modelcheck.results.base import Result
 from modelcheck.runtime.arguments import Array, finite_floats
+from modelcheck.runtime.tables import axis_labels, column_order
 from modelcheck.stats.kernels.features import KernelRows, weighted_sums
 from modelcheck.stats.kernels.radial import KERNELS, Kernel
 from modelcheck.stats.kernels.regions import NOWHERE, grid_regions
@@ -199,9 +200,10 @@ class Witness(Result):
 
     def __call__(self, points: Any) -> Array:
         """Return the witness at each row of ``points``."""
-        if isinstance(points, pd.DataFrame) and set(map(str, points)) == set(self.columns):
-            points = points.rename(columns=str)[list(self.columns)]
+        names = axis_labels(points, 1) if len(getattr(points, "shape", ())) == 2 else None
         rows = np.atleast_1d(finite_floats("points", points))
+        if names is not None and len(names) == len(self.columns):
+            rows = rows[:, column_order("points", names, self.columns)]
         shape = self.extremes["value"].shape[1:] if self.function else (len(self.axes),)
         width = int(np.prod(shape))
         if np.prod(rows.shape[1:]) != width and rows.shape != shape:

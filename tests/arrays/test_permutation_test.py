@@ -222,7 +222,7 @@ def test_memory_is_bounded_without_a_batch():
         ((X, Y), "welch_t", {"block_size": 30}, "block_size=30"),
         ((X, Y), lambda x, y: x - y, {}, "needs one number"),
         ((X, Y), lambda x, y, axis: x.mean() - y.mean(), {}, "vectorized=False"),
-        ((pd.Series(X), pd.Series(Y)[::-1]), "correlation", {}, "another order"),
+        ((pd.Series(X), pd.Series(Y).rename(str)), "correlation", {}, "share 0 row label"),
     ],
 )
 def test_bad_input_is_named(data, statistic, options, message):

@@ -1,14 +1,14 @@
 """Read the samples and options of a kernel test."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from modelcheck.runtime.arguments import Array, finite_floats, one_of
+from modelcheck.runtime.tables import column_names, column_order, series_name
 from modelcheck.stats.kernels.bandwidths import RULES
 
 METHODS = ("auto", "exact", "approximate")
@@ -49,10 +49,10 @@ def read_sample(name: str, values: Any) -> Sample:
         inner = values.dims[1 if n_chains is None else 2 :]
         if len(inner) == 1 and inner[0] in values.indexes:
             columns = tuple(map(str, values.indexes[inner[0]]))
-    elif isinstance(values, pd.DataFrame):
-        columns = tuple(map(str, values.columns))
-    elif isinstance(values, pd.Series) and values.name is not None:
-        columns = (str(values.name),)
+    elif (names := column_names(values)) is not None:
+        columns = tuple(map(str, names))
+    elif (only := series_name(values)) is not None:
+        columns = (only,)
     array = finite_floats(name, values)
     if array.ndim == 0 or array.size == 0:
         raise ValueError(f"{name} has shape {array.shape}. Pass at least one row of observations.")
@@ -65,6 +65,9 @@ def read_pair(x: Any, y: Any) -> tuple[Sample, Sample]:
     if isinstance(x, xr.DataArray) and isinstance(y, xr.DataArray):
         inner = [dim for dim in x.dims[1:] if dim in y.dims and dim not in SAMPLE_DIMS]
         y = y.transpose(..., *inner)
+        if len(inner) > 1:
+            orders = {d: column_order("y", y.indexes.get(d), x.indexes.get(d)) for d in inner}
+            y = y.isel(orders)
     first, second = read_sample("x", x), read_sample("y", y)
     images = len(first.shape) > 1 and len(second.shape) > 1
     if first.rows.shape[1] != second.rows.shape[1] or (images and first.shape != second.shape):
@@ -72,16 +75,9 @@ def read_pair(x: Any, y: Any) -> tuple[Sample, Sample]:
             f"Rows of x have shape {first.shape} and rows of y {second.shape}. "
             "Pass the same variables in both, one observation in each row."
         )
-    if len(first.columns) > 1 and second.columns and first.columns != second.columns:
-        if set(first.columns) != set(second.columns) or len(set(first.columns)) < len(
-            first.columns
-        ):
-            raise ValueError(
-                f"x has the columns {first.columns} and y has {second.columns}. "
-                "Give them the same names, or pass arrays to match them by position."
-            )
-        order = [second.columns.index(column) for column in first.columns]
-        second = Sample(second.rows[:, order], second.shape, first.columns)
+    if first.columns and second.columns:
+        order = column_order("y", second.columns, first.columns)
+        second = replace(second, rows=second.rows[:, order], columns=first.columns)
     return first, second
 
 

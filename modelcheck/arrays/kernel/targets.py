@@ -8,6 +8,7 @@ import numpy as np
 
 from modelcheck.arrays.kernel.inputs import Sample, choose_method, read_sample
 from modelcheck.runtime.arguments import Array
+from modelcheck.runtime.tables import as_frame, column_names
 from modelcheck.stats.stein.support import refuse_jumps, refuse_point_masses, with_found_bounds
 from modelcheck.stats.stein.target import Target, whole_space
 
@@ -38,6 +39,8 @@ def read_target(
         from modelcheck.model.inputs.target import distribution_target, model_target
 
         if is_model:
+            if (frame := as_frame(x)) is not None and column_names(x) is not None:
+                x = {name: frame[name].to_numpy() for name in frame.columns}
             draws = model_target(target, x)
         else:
             draws = distribution_target(target, sample.rows.reshape(-1, *sample.shape))

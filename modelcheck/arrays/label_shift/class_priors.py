@@ -17,13 +17,14 @@ from modelcheck.arrays.label_shift.inputs import (
     read_classes,
     read_probabilities,
 )
-from modelcheck.arrays.resampling.inputs import read_ci_prob, require_same_order, warn_all
+from modelcheck.arrays.resampling.inputs import read_ci_prob, warn_all
 from modelcheck.results.priors import ClassPriorsResult
 from modelcheck.results.pvalue import PValueResult
 from modelcheck.runtime.arguments import Array, count, one_of
 from modelcheck.runtime.blocks import block_sizes, run_blocks
 from modelcheck.runtime.settings import keeping_warnings
 from modelcheck.runtime.streams import PriorsStream, RandomSeed, resolve_seed
+from modelcheck.runtime.tables import for_rows, in_form_of
 from modelcheck.stats.label_shift.estimators import (
     decisions,
     em_features,
@@ -104,11 +105,7 @@ def adjust_class_probabilities(
         )
     if isinstance(probs, xr.DataArray):
         return probs.transpose(..., dim).copy(data=adjusted).transpose(*probs.dims)
-    if isinstance(probs, pd.DataFrame):
-        return pd.DataFrame(adjusted, probs.index, probs.columns)
-    if isinstance(probs, pd.Series):
-        return pd.Series(adjusted, probs.index, name=probs.name)
-    return adjusted
+    return in_form_of(probs, adjusted)
 
 
 @keeping_warnings()
@@ -252,7 +249,7 @@ def _read_sets(
     # Columns are matched by their own names first, since `classes` may rename them.
     own = next((c for c in (target.classes, names, validation.classes) if c is not None), None)
     values = validation.ordered(pd.RangeIndex(k) if own is None else own)
-    require_same_order("validation_labels", labels, validation_probs)
+    labels = for_rows("validation_labels", labels, validation.rows)
     codes, names = read_class_labels(labels, len(values), own if names is None else names, k)
     return target.values, values, codes, names
 

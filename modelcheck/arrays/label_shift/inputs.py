@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from modelcheck.runtime.arguments import Array, finite_floats
+from modelcheck.runtime.tables import axis_labels
 
 # Rows may miss one by this much, as they do after rounding to three decimals.
 ROUNDING_OF_SUMS = 0.005
@@ -21,6 +22,9 @@ class ByClass:
     name: str
     values: Array
     classes: pd.Index | None
+    rows: pd.Index | None = None
+    # The classes are labelled 0, 1, ..., which names them only beside others of those names.
+    numbered: bool = False
 
     def ordered(self, classes: pd.Index) -> Array:
         """Return the values in the order of ``classes``: by name, or else as they stand."""
@@ -30,7 +34,8 @@ class ByClass:
                 "Pass a value for every class, 0 for one that is absent."
             )
         if self.classes is None:
-            return self.values
+            places = positions(pd.RangeIndex(len(classes)), classes)
+            return self.values[..., places] if self.numbered and places.min() >= 0 else self.values
         places = positions(self.classes, classes)
         if places.min() < 0:
             raise ValueError(
@@ -42,16 +47,14 @@ class ByClass:
 
 def read_probabilities(name: str, given: Any, class_dim: str | None = None) -> ByClass:
     """Check that ``given`` holds probabilities that sum to one over the classes."""
-    classes = None
     if isinstance(given, Mapping):
         given = pd.Series(given) if all(map(np.isscalar, given.values())) else pd.DataFrame(given)
     if isinstance(given, xr.DataArray) and given.ndim:
-        dim = class_dimension(given, class_dim)
-        given, classes = given.transpose(..., dim), given.indexes.get(dim)
-    elif isinstance(given, pd.Series | pd.DataFrame):
-        classes = given.axes[-1]
-    if isinstance(classes, pd.RangeIndex) and classes.equals(pd.RangeIndex(len(classes))):
-        classes = None
+        given = given.transpose(..., class_dimension(given, class_dim))
+    n_dims = len(getattr(given, "shape", ()))
+    classes = axis_labels(given, -1) if n_dims else None
+    numbered = isinstance(classes, pd.RangeIndex) and classes.equals(pd.RangeIndex(len(classes)))
+    classes = None if numbered else classes
     if classes is not None and not classes.is_unique:
         raise ValueError(f"{name} repeats a class among {classes.tolist()}. Name each once.")
     values = finite_floats(name, given)
@@ -70,7 +73,8 @@ def read_probabilities(name: str, given: Any, class_dim: str | None = None) -> B
             f"{name} does not hold probabilities: {where} sums to {sums[first][0]:.4g}, and its "
             f"smallest value is {values[first].min():.4g}. {remedy}"
         )
-    return ByClass(name, values / sums, classes)
+    rows = axis_labels(given, -2) if n_dims > 1 else None
+    return ByClass(name, values / sums, classes, rows, numbered)
 
 
 def class_dimension(array: xr.DataArray, class_dim: str | None) -> Any:
@@ -154,6 +158,10 @@ def read_class_labels(
 
 
 def positions(classes: pd.Index, labels: pd.Index) -> Array:
-    """Find each label among ``classes``, or give -1. As in Python, True is 1 and 1.0 is 1."""
+    """Find each label among ``classes``, or give -1. As in Python, True is 1 and 1.0 is 1.
+
+    Failing that, 1 is "1", since most libraries allow only text as a column's name.
+    """
     places = {name: i for i, name in enumerate(classes.tolist())}
-    return np.array([places.get(label, -1) for label in labels.tolist()])
+    texts = {str(name): i for name, i in places.items()}
+    return np.array([places.get(label, texts.get(str(label), -1)) for label in labels.tolist()])

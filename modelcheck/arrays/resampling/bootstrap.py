@@ -11,12 +11,13 @@ import pandas as pd
 import xarray as xr
 
 from modelcheck.arrays.resampling.inputs import (
+    Samples,
+    matched_columns,
+    paired_rows,
     read_block_size,
     read_ci_prob,
     read_labels,
     read_samples,
-    require_paired,
-    require_same_columns,
     warn_all,
 )
 from modelcheck.results.bootstrap import BootstrapResult
@@ -24,6 +25,7 @@ from modelcheck.runtime.arguments import Array, count, one_of, require_finite
 from modelcheck.runtime.blocks import run_blocks
 from modelcheck.runtime.settings import keeping_warnings
 from modelcheck.runtime.streams import RandomSeed, resolve_seed
+from modelcheck.runtime.tables import axis_labels
 from modelcheck.stats.ranking.tail import ALTERNATIVES
 from modelcheck.stats.resampling.bootstrap import BootstrapOptions, run_bootstrap
 from modelcheck.stats.resampling.bootstrap_draws import Resampler
@@ -75,7 +77,8 @@ def bootstrap(
     Parameters
     ----------
     data
-        A tuple of samples: lists, arrays, pandas or xarray objects.
+        A tuple of samples: lists, arrays, tables, Series or DataArrays. Named columns are matched
+        by name, and paired rows by their labels.
     statistic
         A function with one argument for each sample, which returns a number or an array; a name
         such as ``"mean"``, ``"median"``, ``"std"``, ``"mean_difference"`` or ``"correlation"``; or
@@ -132,15 +135,16 @@ def bootstrap(
     >>> result.estimate, round(result.standard_error, 1)
     (7.0, 1.3)
     """
-    samples = read_samples(data, axis, least=2)
+    given = read_samples(data, axis, least=2)
     if isinstance(method, str):
         method = method.lower().replace("studentised", "studentized")
     method = one_of("method", method, METHODS)
-    measure = sample_statistic(statistic, len(samples), vectorized, axis, batch)
-    lengths = _lengths(data, samples, measure, paired)
+    measure = sample_statistic(statistic, len(data), vectorized, axis, batch)
+    given, lengths = _matched(given, measure, paired)
+    samples = given.values
     _refuse_mixtures(method, strata, clusters, block_size, resample_size, standard_error)
     fraction = _read_fraction(resample_size, rate, lengths)
-    schemes = _read_schemes(data, lengths, strata, clusters, fraction)
+    schemes = _read_schemes(given, lengths, strata, clusters, fraction)
     request = BootstrapOptions(
         method="basic" if fraction < 1 else method,
         ci_prob=read_ci_prob(ci_prob),
@@ -166,8 +170,9 @@ def bootstrap(
         threads=measure.key is not None and standard_error is None,
     )
     summary = run_bootstrap(resampler, estimate, request, run)
-    warn_all(summary.doubts)
-    notes = summary.doubts + summary.notes
+    doubts = [*given.doubts, *summary.doubts]
+    warn_all(doubts)
+    notes = doubts + summary.notes
     if fraction < 1:
         notes.append(
             f"Resamples hold {' and '.join(str(s.size) for s in schemes)} rows. The standard "
@@ -190,21 +195,20 @@ def bootstrap(
     )
 
 
-def _lengths(
-    data: Sequence[Any], samples: list[Array], measure: SampleStatistic, paired: bool | None
-) -> list[int]:
-    """Return the number of rows of each sample that is resampled by itself."""
+def _matched(
+    samples: Samples, measure: SampleStatistic, paired: bool | None
+) -> tuple[Samples, list[int]]:
+    """Match the samples up, and count the rows of each that is resampled by itself."""
     if paired not in (True, False, None):
         raise ValueError(f"paired must be True, False or None, but is {paired!r}.")
     if measure.key == "correlation":
         if paired is not None and not paired:
             raise ValueError('paired=False would destroy a "correlation". Leave paired out.')
         paired = True
-    if measure.key is not None:
-        require_same_columns(data, samples)
+    samples = matched_columns(samples, alike=measure.key is not None, paired=bool(paired))
     if paired:
-        require_paired(data, samples)
-    return [x.shape[-1] for x in (samples[:1] if paired else samples)]
+        samples = paired_rows(samples, least=2)
+    return samples, [x.shape[-1] for x in samples.values[: len(samples.rows)]]
 
 
 def _refuse_mixtures(
@@ -245,10 +249,10 @@ def _read_fraction(size: Any, rate: Any, lengths: list[int]) -> float:
 
 
 def _read_schemes(
-    data: Sequence[Any], lengths: list[int], strata: Any, clusters: Any, fraction: float
+    samples: Samples, lengths: list[int], strata: Any, clusters: Any, fraction: float
 ) -> list[Scheme]:
-    cluster_codes = read_labels("clusters", clusters, data, lengths)
-    stratum_codes = read_labels("strata", strata, data, lengths)
+    cluster_codes = read_labels("clusters", clusters, samples, lengths)
+    stratum_codes = read_labels("strata", strata, samples, lengths)
     if cluster_codes is not None:
         Units(sum(lengths), cluster_codes).shared(
             np.repeat(np.arange(len(lengths)), lengths),
@@ -340,11 +344,11 @@ def _labeller(sample: Any, measure: SampleStatistic) -> Callable[[Array], Any]:
     dims = ["component"] if len(shape) == 1 else [f"component_{i}" for i in range(len(shape))]
     # Only a named statistic is known to give one value for each column, in order.
     if shape and measure.key is not None:
-        if isinstance(sample, pd.DataFrame):
-            coords = {"component": [str(name) for name in sample.axes[(measure.axis + 1) % 2]]}
-        elif isinstance(sample, xr.DataArray):
+        if isinstance(sample, xr.DataArray):
             kept = sample.isel({sample.dims[measure.axis]: 0}, drop=True)
             dims, coords = [str(dim) for dim in kept.dims], kept.coords
+        elif (names := axis_labels(sample, (measure.axis + 1) % 2)) is not None:
+            coords = {"component": [str(name) for name in names]}
 
     def label(values: Array) -> Any:
         extra = ["resample"] * (values.ndim - 1)

@@ -2,17 +2,40 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from modelcheck.runtime.arguments import Array, count, finite_floats
+from modelcheck.runtime.tables import (
+    axis_labels,
+    column_order,
+    for_rows,
+    row_positions,
+    with_dims_of,
+)
 
 
-def read_samples(data: Any, axis: int, least: int) -> list[Array]:
+@dataclass(frozen=True)
+class Samples:
+    """Samples with their observations on the last axis, and the labels that they came with.
+
+    ``rows`` has each sample's row labels, or the one set that paired samples share, and
+    ``columns`` has its labels along each other axis.
+    ``kept`` marks the rows that found a partner, if pairing by label left any out.
+    """
+
+    values: list[Array]
+    rows: list[pd.Index | None]
+    columns: list[list[pd.Index | None]]
+    kept: Array | None = None
+    doubts: tuple[str, ...] = ()
+
+
+def read_samples(data: Any, axis: int, least: int) -> Samples:
     """Return each sample as finite floats, with its observations on the last axis."""
     if not isinstance(data, tuple | list):
         raise TypeError(
@@ -23,8 +46,10 @@ def read_samples(data: Any, axis: int, least: int) -> list[Array]:
         raise TypeError(f"axis must be a whole number, but is {axis!r}.")
     if not data:
         raise ValueError("data holds no samples. Write (x,) for one sample and (x, y) for two.")
-    samples = []
+    samples, rows, columns = [], [], []
     for i, values in enumerate(data):
+        values = with_dims_of(values, data[0])
+        labels = [axis_labels(values, j) for j in range(len(getattr(values, "shape", ())))]
         sample = finite_floats(f"data[{i}]", values)
         if sample.ndim == 0:
             raise ValueError(f"data[{i}] is one number, not a sample. Write (x,) for one sample.")
@@ -39,58 +64,98 @@ def read_samples(data: Any, axis: int, least: int) -> list[Array]:
                 f"along axis {axis}."
             )
         samples.append(np.ascontiguousarray(np.moveaxis(sample, axis, -1)))
-    return samples
+        labels = labels or [None] * sample.ndim
+        rows.append(labels.pop(axis))
+        columns.append(labels)
+    return Samples(samples, rows, columns)
 
 
-def require_paired(data: Sequence[Any], samples: list[Array]) -> None:
-    """Raise unless the samples can be matched row by row."""
-    lengths = [x.shape[-1] for x in samples]
-    if len(set(lengths)) > 1:
+def paired_rows(samples: Samples, least: int) -> Samples:
+    """Match rows by their labels. Samples without any follow the first that has some."""
+    labelled = {i: rows for i, rows in enumerate(samples.rows) if rows is not None}
+    lengths = [x.shape[-1] for x in samples.values]
+    first = next(iter(labelled), 0)
+    if any(n != lengths[first] for i, n in enumerate(lengths) if i not in labelled):
         raise ValueError(
             f"data holds samples of lengths {lengths}, which cannot be paired. "
             "Pass one observation in each sample for every pair."
         )
-    for i, other in enumerate(data[1:], 1):
-        require_same_order(f"data[{i}]", other, data[0])
+    if all(rows.equals(labelled[first]) for rows in labelled.values()):
+        return replace(samples, rows=[labelled.get(first)])
+    places = np.tile(np.arange(lengths[first]), (len(lengths), 1))
+    for i, rows in labelled.items():
+        places[i] = row_positions(f"data[{i}]", rows, labelled[first])
+    kept = (places >= 0).all(axis=0)
+    n = int(kept.sum())
+    # Indexes that mostly differ were never meant to say which rows belong together.
+    if n < max(least, min(lengths) / 2):
+        raise ValueError(
+            f"data holds samples of lengths {lengths} that share {n} row label(s), so they cannot "
+            "be paired. Give them one index, or pass arrays to pair rows by position."
+        )
+    doubt = (
+        f"Rows were paired by their labels. The samples have {lengths} rows, and only the {n} "
+        "labels that all share were used. Pass arrays to pair rows by position."
+    )
+    return replace(
+        samples,
+        values=[x.take(own[kept], axis=-1) for x, own in zip(samples.values, places, strict=True)],
+        rows=[labelled[first][kept]],
+        kept=None if kept.all() else kept,
+        doubts=(doubt,) * (n < max(lengths)),
+    )
 
 
-def require_same_columns(data: Sequence[Any], samples: list[Array]) -> None:
-    """Raise unless an observation of one sample could stand in for one of another."""
-    shapes = [x.shape[:-1] for x in samples]
-    if len(set(shapes)) > 1:
+def matched_columns(samples: Samples, *, alike: bool, paired: bool) -> Samples:
+    """Put named columns in the first sample's order.
+
+    If the samples must be ``alike``, other columns are an error. Paired tables with no name in
+    common, such as scores before and after, are the exception: they go column by column.
+    """
+    shapes = [x.shape[:-1] for x in samples.values]
+    if alike and len(set(shapes)) > 1:
         raise ValueError(
             f"data holds observations of shapes {shapes}, which cannot be compared. "
             "Give every sample the same columns."
         )
-    columns = [tuple(x.columns) for x in data if isinstance(x, pd.DataFrame)]
-    if len(set(columns)) > len(set(map(frozenset, columns))):
-        raise ValueError(
-            f"data holds tables with the same columns in different orders, {columns}. "
-            "Put them in one order."
-        )
+    values = list(samples.values)
+    for i, labels in enumerate(samples.columns):
+        for axis, own in enumerate(labels):
+            if own is None:
+                continue
+            earlier = (other[axis] for other in samples.columns[:i] if len(other) == len(labels))
+            for wanted in (names for names in earlier if names is not None):
+                mine, theirs = set(map(str, own)), set(map(str, wanted))
+                if mine == theirs or (alike and (mine & theirs or not paired)):
+                    order = column_order(f"data[{i}]", own, wanted)
+                    values[i] = np.ascontiguousarray(values[i][(slice(None),) * axis + (order,)])
+                    break
+    return replace(samples, values=values)
 
 
-def read_labels(name: str, labels: Any, data: Sequence[Any], lengths: list[int]) -> Array | None:
+def read_labels(name: str, labels: Any, samples: Samples, lengths: list[int]) -> Array | None:
     """Return codes for the rows of all samples in turn, numbered in order of appearance.
 
-    ``labels`` is one array for all those rows, or a tuple with an array for each sample.
+    ``labels`` is one array for all those rows, or a tuple with an array for each sample. A Series
+    is matched to the rows by its index.
     """
     if labels is None:
         return None
     nested = isinstance(labels, tuple | list) and len(labels) == len(lengths)
     if nested and all(np.ndim(part) == 1 for part in labels):
-        parts, wanted = list(labels), lengths
+        parts, wanted, rows = list(labels), lengths, samples.rows
     else:
-        parts, wanted = [labels], [sum(lengths)]
+        parts, wanted, rows = [labels], [sum(lengths)], [_joined(samples.rows)]
+    parts = [for_rows(name, part, index) for part, index in zip(parts, rows, strict=True)]
     columns = [np.asarray(p, dtype=object if isinstance(p, list) else None) for p in parts]
+    if samples.kept is not None and columns[0].shape == samples.kept.shape:
+        columns = [columns[0][samples.kept]]
     if [column.shape for column in columns] != [(n,) for n in wanted]:
         raise ValueError(
             f"{name} has shape {' and '.join(str(column.shape) for column in columns)}, but there "
             f"are {' + '.join(map(str, lengths))} rows. Pass one label for each row; for "
             "independent samples, a tuple with an array of labels for each."
         )
-    for part, sample in zip(parts, data, strict=False):
-        require_same_order(name, part, sample)
     codes = pd.factorize(pd.concat([pd.Series(column) for column in columns]))[0]
     if codes.min() < 0:
         raise ValueError(
@@ -126,19 +191,10 @@ def warn_all(messages: Sequence[str]) -> None:
         warnings.warn(message, UserWarning, stacklevel=4)
 
 
-def require_same_order(name: str, values: Any, sample: Any) -> None:
-    """Raise if pandas row labels show that matching rows by position would be a mistake."""
-    own, other = _row_labels(values), _row_labels(sample)
-    if own is None or other is None:
-        return
-    if len(own) == len(other) and not own.equals(other) and own.isin(other).all():
-        raise ValueError(
-            f"{name} has the same row labels as the data, in another order. Align them with "
-            "reindex, or pass arrays to match rows by position."
-        )
-
-
-def _row_labels(values: Any) -> pd.Index | None:
-    if isinstance(values, xr.DataArray) and values.ndim == 1:
-        return values.indexes.get(values.dims[0])
-    return values.index if isinstance(values, pd.Series | pd.DataFrame) else None
+def _joined(rows: list[pd.Index | None]) -> pd.Index | None:
+    """Return the row labels of all samples in turn, if they tell the samples' rows apart."""
+    first, *others = rows
+    if first is None or any(labels is None for labels in others):
+        return None
+    joined = first.append(others)
+    return joined if not others or joined.is_unique else None

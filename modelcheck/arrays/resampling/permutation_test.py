@@ -9,11 +9,13 @@ import numpy as np
 import xarray as xr
 
 from modelcheck.arrays.resampling.inputs import (
+    Samples,
+    matched_columns,
+    paired_rows,
     read_block_size,
     read_labels,
     read_samples,
-    require_paired,
-    require_same_columns,
+    warn_all,
 )
 from modelcheck.results.pvalue import PValueResult
 from modelcheck.runtime.arguments import MAX_RESAMPLES, Array, count, one_of
@@ -58,7 +60,8 @@ def permutation_test(
     Parameters
     ----------
     data
-        A tuple of samples: lists, arrays, pandas or xarray objects.
+        A tuple of samples: lists, arrays, tables, Series or DataArrays. Named columns are matched
+        by name, and paired rows by their labels.
     statistic
         ``"mean_difference"`` (first minus second), ``"median_difference"``, ``"welch_t"``,
         ``"correlation"``, a one-sample name such as ``"mean"``, or a function with one argument for
@@ -105,13 +108,18 @@ def permutation_test(
     >>> mc.permutation_test(([7, 8, 9], [1, 2, 3]), "mean_difference", alternative="greater").pvalue
     0.05
     """
-    samples = read_samples(data, axis, least=1)
+    given = read_samples(data, axis, least=1)
     one_of("alternative", alternative, ALTERNATIVES)
     most = np.inf if n_resamples == np.inf else count("n_resamples", n_resamples)
     seed = resolve_seed(random_seed)
-    measure = sample_statistic(statistic, len(samples), vectorized, axis, batch)
-    kind = _read_type(permutation_type, measure, data, samples)
-    units, widening, notes = _read_units(kind, data, samples, strata, clusters, block_size)
+    measure = sample_statistic(statistic, len(data), vectorized, axis, batch)
+    kind = _read_type(permutation_type, measure, len(data))
+    given = matched_columns(given, alike=kind != "pairings", paired=kind != "independent")
+    if kind != "independent":
+        given = paired_rows(given, least=1)
+    warn_all(given.doubts)
+    samples = given.values
+    units, widening, notes = _read_units(kind, given, strata, clusters, block_size)
     measure, observed = _observe(measure, samples)
     shuffling = SHUFFLINGS[kind](samples, units, measure)
     total = shuffling.arrangements.count
@@ -146,19 +154,17 @@ def permutation_test(
         kind="permutation",
         calibration="exact" if block_size is None else "approximate",
         alternative=alternative,
-        notes=tuple(notes),
+        notes=(*given.doubts, *notes),
         random_seed=seed,
     )
 
 
-def _read_type(
-    given: str | None, measure: SampleStatistic, data: Sequence[Any], samples: list[Array]
-) -> str:
+def _read_type(given: str | None, measure: SampleStatistic, n_samples: int) -> str:
     association = measure.key == "correlation"
     default = "pairings" if association else "independent"
     kind = default if given is None else one_of("permutation_type", given, SHUFFLINGS)
     ordered = association or measure.key == "autocorrelation"
-    if kind == "independent" and len(samples) < 2:
+    if kind == "independent" and n_samples < 2:
         raise ValueError(
             'data holds one sample, and permutation_type="independent" needs two. Use "samples" '
             'to flip its signs, or "pairings" to reorder it.'
@@ -168,16 +174,13 @@ def _read_type(
         raise ValueError(
             f"permutation_type={kind!r} cannot test statistic={measure.key!r}. Use {fitting}."
         )
-    if kind != "independent":
-        require_paired(data, samples)
-    if kind != "pairings":
-        require_same_columns(data, samples)
     return kind
 
 
 def _read_units(
-    kind: str, data: Sequence[Any], samples: list[Array], strata: Any, clusters: Any, size: Any
+    kind: str, given: Samples, strata: Any, clusters: Any, size: Any
 ) -> tuple[Units, float, list[str]]:
+    samples = given.values
     lengths = [x.shape[-1] for x in (samples if kind == "independent" else samples[:1])]
     if strata is not None and kind == "samples":
         raise ValueError(
@@ -185,8 +188,8 @@ def _read_units(
             "pair. Leave it out, or pass clusters to make pairs change places together."
         )
     if size is None:
-        codes = read_labels("clusters", clusters, data, lengths)
-        return Units(sum(lengths), codes, read_labels("strata", strata, data, lengths)), 1.0, []
+        codes = read_labels("clusters", clusters, given, lengths)
+        return Units(sum(lengths), codes, read_labels("strata", strata, given, lengths)), 1.0, []
     if strata is not None or clusters is not None:
         raise ValueError(
             "block_size cannot be combined with strata or clusters. Pass the blocks as clusters."
