@@ -44,6 +44,7 @@ class BootstrapStream(IntEnum):
 
     JACKKNIFE = 1
     STANDARD_ERROR = 2
+    RANGE = 3
 
 
 @unique

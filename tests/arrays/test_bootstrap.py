@@ -98,6 +98,7 @@ def test_bias_of_the_variance():
         ("mean, 10 clusters of 5", "studentized"),
         ("mean, 30 clusters of 1 to 15", "bca"),
         ("mean, AR(0.5), n = 300", "bca"),
+        ("max(mean, 0), n = 30, true value 0.2", "bca"),
         ("maximum, uniform, 20 of 400", "basic"),
     ],
 )

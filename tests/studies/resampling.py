@@ -49,6 +49,15 @@ def _in_blocks(rng, n, rho):
     return (series(rng, n, rho),), {"block_size": "auto"}
 
 
+def _rare_in_clusters(rng):
+    labels = np.arange(60) // 10
+    return (rng.random(60) < rng.beta(3, 17, 6)[labels],), {"clusters": labels}
+
+
+def floored_mean(x, axis):
+    return np.maximum(x.mean(axis), 0)
+
+
 ALL = ("bca", "percentile", "basic", "studentized")
 # Draw the data and the design's options; the statistic; its true value; the methods to try.
 INTERVALS = {
@@ -64,6 +73,13 @@ INTERVALS = {
     "mean, AR(0.9), n = 300": (lambda r: _in_blocks(r, 300, 0.9), "mean", 0, ALL),
     "mean, AR(0.9), n = 2000": (lambda r: _in_blocks(r, 2000, 0.9), "mean", 0, ALL[:1]),
     "median, AR(0.5), n = 200": (lambda r: _in_blocks(r, 200, 0.5), "median", 0, ALL[:1]),
+    "max(mean, 0), n = 30, true value 0.2": (
+        lambda r: ((r.normal(0.2, 1, 30),), {}),
+        floored_mean,
+        0.2,
+        ALL[:3],
+    ),
+    "share of 0.15, 6 clusters of 10": (_rare_in_clusters, "mean", 0.15, ALL[:3]),
     "maximum, uniform, 20 of 400": (
         lambda r: ((r.random(400),), {"resample_size": 20, "rate": 1}),
         "max",

@@ -126,7 +126,8 @@ def bootstrap(
     The resampled units (rows, clusters or blocks) must be independent. Resampling few clusters,
     small strata or blocks understates the variance, so the standard error and the interval are then
     widened, and a note says by how much. An interval that is undefined for the data is replaced by
-    another, with a warning that names it.
+    another, with a warning that names it. No limit lies beyond the values that the statistic can
+    take; to find those, it may also be called on a few hundred lopsided data sets.
 
     Examples
     --------

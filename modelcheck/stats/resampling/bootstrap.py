@@ -17,11 +17,13 @@ from modelcheck.stats.resampling.bootstrap_influence import (
     unit_influence,
     widening,
 )
+from modelcheck.stats.resampling.bootstrap_range import attainable
 from modelcheck.stats.resampling.statistics import blocks, require_defined
 
 # With fewer degrees of freedom than this, even widened intervals cover too seldom.
 LITTLE_FREEDOM = 6.5
-# Resamples of few units have no tails beyond this normal score, so wider intervals are stretched.
+# Resamples of few units have no tails beyond this normal score, so wider intervals are stretched,
+# as far as the statistic can go.
 FARTHEST_SCORE = 2.3
 SIDES = np.array([-1.0, 1.0])
 
@@ -93,7 +95,7 @@ def run_bootstrap(
         require_defined(np.hstack([own_error[:, None], errors]), "standard_error")
     skew = acceleration(influences) if method == "bca" else np.zeros(len(estimate))
 
-    spread, found = values.std(axis=1, ddof=1), []
+    spread, found, plain = values.std(axis=1, ddof=1), [], []
     farthest = max(FARTHEST_SCORE, ndtri(level))
     for i, (centre, ordered) in enumerate(zip(estimate, np.sort(values), strict=True)):
         z = SIDES * min(reach[i], farthest)
@@ -109,10 +111,10 @@ def run_bootstrap(
             interval = intervals.studentized(centre, own_error[i], values[i], errors[i], z)
         else:
             interval = replace(intervals.percentile(ordered, z), method=method)
-        if reach[i] > farthest:
-            stretched = centre + (interval.limits - centre) * reach[i] / farthest
-            interval = replace(interval, limits=stretched)
-        found.append(interval)
+        stretch = reach[i] / farthest if reach[i] > farthest else 1.0
+        found.append(_stretched(interval, centre, stretch))
+        plain.append(_stretched(intervals.percentile(ordered, z), centre, stretch * scale))
+    found, cuts = _kept_in_range(resampler, estimate, values, found, plain, request)
 
     limits = np.array([interval.limits for interval in found])
     if request.alternative != "two-sided":
@@ -124,9 +126,42 @@ def run_bootstrap(
         bias=(values.mean(axis=1) - estimate) * request.fraction,
         limits=limits,
         method=", ".join(dict.fromkeys(interval.method for interval in found)),
-        notes=notes + _resolution(found, limits, request.n_resamples),
+        notes=notes + cuts + _resolution(found, limits, request.n_resamples),
         doubts=doubts + _fallbacks(found, method),
     )
+
+
+def _stretched(interval: intervals.Interval, centre: float, factor: float) -> intervals.Interval:
+    if factor == 1:
+        return interval
+    return replace(interval, limits=centre + (interval.limits - centre) * factor)
+
+
+def _kept_in_range(
+    resampler: Resampler,
+    estimate: Array,
+    values: Array,
+    found: list[intervals.Interval],
+    plain: list[intervals.Interval],
+    request: BootstrapOptions,
+) -> tuple[list[intervals.Interval], list[str]]:
+    """Keep limits that lie beyond every resample to values that the statistic can take."""
+    seen = np.column_stack([values.min(axis=1), values.max(axis=1), estimate])
+    known = np.column_stack([seen.min(axis=1), seen.max(axis=1)])
+    wanted = np.array([interval.limits for interval in found])
+    if np.array_equal(wanted, wanted.clip(known[:, :1], known[:, 1:])):
+        return found, []
+    rng = stream(request.seed, BootstrapStream.RANGE)
+    ends = attainable(resampler, estimate, known, wanted, rng)
+    kept = [intervals.within(*parts) for parts in zip(found, ends, plain, strict=True)]
+    shown = {"less": slice(1, 2), "greater": slice(1)}.get(request.alternative, slice(2))
+    cut = any(
+        new.method == old.method and not np.array_equal(new.limits[shown], old.limits[shown])
+        for old, new in zip(found, kept, strict=True)
+    )
+    return kept, [
+        "A limit was cut to the farthest value that the statistic was seen to take."
+    ] * cut
 
 
 def _influences(

@@ -1,6 +1,6 @@
 """Confidence intervals from the bootstrap distribution of one number."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -56,8 +56,6 @@ def bca(estimate: float, ordered: Array, z: Array, acceleration: float) -> Inter
         reason = "no resample falls on one side of the estimate"
         if below == up_to:
             return _instead(basic(estimate, ordered, z), reason)
-        if np.isnan(acceleration):
-            return _instead(percentile(ordered, z), reason)
         # Near its bound of 1/6, a says that a row or two set the estimate, as for a minimum. The
         # truth then lies beyond every resample, where only a reflected interval can reach.
         if abs(acceleration) > 0.09:
@@ -66,6 +64,8 @@ def bca(estimate: float, ordered: Array, z: Array, acceleration: float) -> Inter
                 "such a statistic, so consider resample_size"
             )
             return _instead(basic(estimate, ordered, z), reason)
+        # Resamples that pile up at a bound say nothing of bias, and z0 would take them for it.
+        return _instead(percentile(ordered, z), reason)
     # Ties count half, as in SciPy.
     z0 = ndtri((below + up_to) / (2 * len(ordered)))
     # Past the pole of the formula the level stays at 0 or 1.
@@ -75,6 +75,16 @@ def bca(estimate: float, ordered: Array, z: Array, acceleration: float) -> Inter
         reason = "leaving observations out never changes the statistic, so it has no acceleration"
         return Interval(read.limits, "bias-corrected", reason, read.tails)
     return Interval(read.limits, "bca", tails=read.tails)
+
+
+def within(interval: Interval, ends: Array, plain: Interval) -> Interval:
+    """Cut an interval at the statistic's ``ends``, or give the ``plain`` one if little is left."""
+    limits = np.clip(interval.limits, *ends)
+    cut = np.ptp(limits) < np.ptp(interval.limits) / 2
+    if cut and np.ptp(limits) < np.ptp(plain.limits) / 2:
+        reason = "the estimate lies at or near the end of the values that the statistic can take"
+        return Interval(np.clip(plain.limits, *ends), plain.method, reason, plain.tails)
+    return replace(interval, limits=limits)
 
 
 def rounding(estimate: float, spread: float) -> float:

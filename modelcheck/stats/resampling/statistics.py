@@ -38,7 +38,8 @@ def correlation(x: Array, y: Array) -> Array:
     """Pearson's correlation; NaN where a sample is constant."""
     x, y = _centred(x), _centred(y)
     with np.errstate(invalid="ignore"):
-        return np.vecdot(x, y) / np.sqrt(np.vecdot(x, x)) / np.sqrt(np.vecdot(y, y))
+        value = np.vecdot(x, y) / np.sqrt(np.vecdot(x, x)) / np.sqrt(np.vecdot(y, y))
+    return np.clip(value, -1, 1)
 
 
 def error_of_mean(x: Array) -> Array:
