@@ -30,6 +30,8 @@ __all__ = [
     "FACTORISATIONS",
     "PRODUCTS",
     "REARRANGEMENTS",
+    "SCALAR_ONLY",
+    "SUPPORT_SHAPE_ASSERTION",
     "TAIL_FUNCTIONS",
     "CheckParameterValue",
     "CircularTransform",
@@ -46,6 +48,7 @@ __all__ = [
     "assign_step_methods",
     "change_dist_size",
     "is_a",
+    "is_censored_with_dims",
     "made_by",
     "mean",
     "operation_name",
@@ -54,11 +57,17 @@ __all__ = [
 
 # The tables in which PyMC keeps a distribution's functions, outside its graph.
 DISTRIBUTION_RULES = (logp_rule, logcdf_rule, support_point_rule, resize_rule)
+# The words of the TypeError from a logcdf that PyMC has for one value at a time only.
+SCALAR_ONLY = "logcdf expects a scalar value"
+# A multivariate walk asserts a false length that nothing uses, and compiling removes it. The shapes
+# that it guards are compared with the fit and with the data in any case.
+SUPPORT_SHAPE_ASSERTION = "support_shape does not match respective shape dimension"
 
 
 class Op(StrEnum):
     """Operations, by what `operation_name` calls them."""
 
+    ADD = "Add"
     ALLOC = "Alloc"
     BETA_TAIL = "BetaInc"
     CAST = "Cast"
@@ -72,6 +81,7 @@ class Op(StrEnum):
     ERF = "Erf"
     ERFC = "Erfc"
     ERFCX = "Erfcx"
+    EXP = "Exp"
     GAMMA_LOWER_TAIL = "GammaInc"
     GAMMA_UPPER_TAIL = "GammaIncC"
     IDENTITY = "Identity"
@@ -80,11 +90,13 @@ class Op(StrEnum):
     JOIN = "Join"
     LOG_COMPLEMENT = "Log1mexp"
     LOG_DETERMINANT = "SLogDet"
+    MAKE_VECTOR = "MakeVector"
     MULTIPLY = "Mul"
     RESHAPE = "Reshape"
     SLICE = "Subtensor"
     SOLVE = "Solve"
     SPECIFY_SHAPE = "SpecifyShape"
+    SUBTRACT = "Sub"
     TRANSPOSE = "DimShuffle"
     VIEW = "ViewOp"
 
@@ -120,3 +132,8 @@ def is_a(dist: Variable, *distributions: type) -> bool:
     """Say whether a variable is drawn from one of some distributions, such as ``pm.Poisson``."""
     types = tuple(getattr(distribution, "rv_type", distribution) for distribution in distributions)
     return dist.owner is not None and isinstance(dist.owner.op, types)
+
+
+def is_censored_with_dims(dist: Variable) -> bool:
+    """Recognise ``pymc.dims.Censored``, without the slow import of that package."""
+    return dist.owner is not None and type(dist.owner.op).__name__ == "DimCensoredRV"

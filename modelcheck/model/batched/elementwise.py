@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 from pytensor.graph import Apply
+from pytensor.ifelse import IfElse
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.extra_ops import CumOp
 from scipy.special import gammaln
 
-from modelcheck.model.batched.program import Batch, Step, rule
-from modelcheck.model.internals import CheckParameterValue
+from modelcheck.model.batched.program import Batch, Step, rule, shared
+from modelcheck.model.internals import SUPPORT_SHAPE_ASSERTION, CheckParameterValue
 from modelcheck.runtime.arguments import Array
 
 
@@ -77,7 +78,9 @@ def _elemwise(op: Elemwise, node: Apply) -> Step:
     function = _FUNCTIONS.get(name) or _numpy_form(op, dtype)
     # NumPy would take the logarithm of a small integer type in half precision.
     widen = name not in ("Switch", "Second") and dtype.kind != "b"
-    widen = widen and (len(node.inputs) > 2 or all(v.dtype != dtype for v in node.inputs))
+    # One operand of the result's type widens the other, unless it is an exponent made a scalar.
+    operands = node.inputs[:1] if name == "Pow" else node.inputs
+    widen = widen and (len(operands) > 2 or all(v.dtype != dtype for v in operands))
 
     def step(_: Batch, *inputs: Array) -> list[Array]:
         if widen:
@@ -116,7 +119,24 @@ def _cumulative(op: CumOp, node: Apply) -> Step:
 
 
 @rule.register
+def _branches(op: IfElse, node: Apply) -> Step:
+    def choose(condition: Array, yes: Array, no: Array) -> Array:
+        if yes.shape[1:] != no.shape[1:]:
+            return yes if shared(condition) else no
+        return _switch(condition.reshape(-1, *[1] * (yes.ndim - 1)), yes, no)
+
+    def step(_: Batch, condition: Array, *values: Array) -> list[Array]:
+        pairs = zip(values[: op.n_outs], values[op.n_outs :], strict=True)
+        return [choose(condition != 0, yes, no) for yes, no in pairs]
+
+    return step
+
+
+@rule.register
 def _assertion(op: CheckAndRaise, node: Apply) -> Step:
+    if op.msg == SUPPORT_SHAPE_ASSERTION:
+        return lambda _, x, *conditions: [x]
+
     def step(_: Batch, x: Array, *conditions: Array) -> list[Array]:
         if all(condition.all() for condition in conditions):
             return [x]

@@ -127,7 +127,16 @@ def row_by_row(op: Op, node: Apply) -> Step:
             elif isinstance(variable.type, DenseTensorType):
                 arguments[i] = np.asarray(arguments[i])
         storage: list[list[Any]] = [[None] for _ in node.outputs]
-        op.perform(node, arguments, storage)
+        try:
+            op.perform(node, arguments, storage)
+        except NotImplementedError as error:
+            # From a random variable this means that it cannot be sampled, which callers allow for.
+            if any(random):
+                raise
+            raise TypeError(
+                f"The model's operation {op} has no Python implementation. Give it a perform "
+                "method."
+            ) from error
         return [cell[0] for cell in storage]
 
     def step(batch: Batch, *inputs: Any) -> list[Any]:

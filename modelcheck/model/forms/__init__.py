@@ -10,7 +10,9 @@ from modelcheck.model.forms import (
     dirichlet_multinomial,
     mixtures,
     multivariate,
+    scanned,
     series,
+    truncated,
 )
 from modelcheck.model.forms.base import Form
 
@@ -20,12 +22,15 @@ FORMS: tuple[type[Form], ...] = (
     series.RandomWalk,
     series.Diffusion,
     series.Garch,
+    scanned.Scanned,
     multivariate.NormalRows,
+    multivariate.KroneckerRows,
     multivariate.StudentRows,
     multivariate.Multinomial,
     multivariate.Dirichlet,
     dirichlet_multinomial.DirichletMultinomial,
     censored.Censored,
+    truncated.Truncated,
     mixtures.Hurdle,
     mixtures.Mixture,
     categories.Categories,

@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 
 from modelcheck.model.graph.densities import derived
+from modelcheck.model.graph.nodes import is_discrete
 from modelcheck.model.internals import UndefinedMomentException, is_a, mean
 from modelcheck.model.outcome import Support
 from modelcheck.runtime.arguments import Array
@@ -112,19 +113,28 @@ class Form:
         """Return the way to normal scores, or None if no distribution function is known."""
         law, points = self.univariate(value)
         found = self.form_of(law).univariate_scoring(points)
-        return found and Scoring(found.convert, list(map(self.in_value_order, found.arguments)))
+        if found is None:
+            return None
+        # In single precision the upper tail's probabilities would round to one.
+        arguments = [x.astype("float64") if x.dtype[0] == "f" else x for x in found.arguments]
+        return Scoring(found.convert, list(map(self.in_value_order, arguments)))
 
     def univariate_scoring(self, value: Variable) -> Scoring | None:
         """Score through the distribution function, at each value and just below it."""
         if (logcdf := derived(pm.logcdf, self.dist, value)) is None:
             return None
-        upper, discrete = pt.exp(logcdf), not value.dtype.startswith("float")
+        upper, discrete = pt.exp(logcdf.astype("float64")), is_discrete(self.dist)
         if discrete and (logp := derived(pm.logp, self.dist, value)) is not None:
-            return Scoring(Scores.from_cdf, [upper, upper - pt.exp(logp)])
+            return Scoring(Scores.from_cdf, [upper, upper - pt.exp(logp.astype("float64"))])
         if not self.may_have_atoms:
             return Scoring(Scores.from_cdf, [upper])
-        below = value - (1 if discrete else pt.maximum(1e-12 * pt.abs(value), 1e-300))
-        return Scoring(Scores.from_cdf, [upper, pt.exp(derived(pm.logcdf, self.dist, below))])
+        step = 1
+        if value.dtype.startswith("float"):
+            # Some roundings down, in the value's own precision and in that of any transform of it.
+            precision = np.finfo(value.dtype)
+            step = pt.maximum(max(1e-12, 8 * precision.eps) * pt.abs(value), 1e8 * precision.tiny)
+        below = derived(pm.logcdf, self.dist, (value - step).astype(value.dtype))
+        return Scoring(Scores.from_cdf, [upper, pt.exp(pt.cast(below, "float64"))])
 
     def training_rows_needed(self, n: int) -> int | None:
         """Count the last of ``n`` training rows on which held-out rows depend.

@@ -13,6 +13,10 @@ class DirichletMultinomial(Form):
     def support(self, known: Known) -> Support:
         return Support.COUNTS
 
+    @property
+    def predictor_inputs(self) -> list[Variable]:
+        return self.dist.owner.op.dist_params(self.dist.owner)[1:]
+
     def univariate(self, value: Variable) -> tuple[Variable, Variable]:
         n, a = self.dist.owner.op.dist_params(self.dist.owner)
         others = a.sum(axis=-1, keepdims=True) - a

@@ -37,6 +37,24 @@ class NormalRows(_Rows):
         return pm.MvNormal.dist(mean[n:] + root[n:, :n] @ white, chol=root[n:, n:])
 
 
+class KroneckerRows(_Rows):
+    """A normal vector on a grid, whose covariance is a product over the grid's axes plus noise."""
+
+    distributions = (pm.KroneckerNormal,)
+
+    def mean(self, value: Variable) -> Variable:
+        return pt.broadcast_to(self.parameters[0], value.shape)
+
+    def univariate(self, value: Variable) -> tuple[Variable, Variable]:
+        """Whiten by the symmetric root, which needs only the factors' own eigenvectors."""
+        mean, sigma, *factors = self.parameters
+        values, vectors = zip(*map(pt.linalg.eigh, factors), strict=True)
+        spread = pt.sqrt(pt.maximum(pm.math.kron_diag(*values), 0) + sigma**2)
+        columns = (value - mean).reshape((-1, value.shape[-1])).T
+        rotated = pm.math.kron_dot([x.T for x in vectors], columns) / spread[:, None]
+        return pm.Normal.dist(), pm.math.kron_dot(vectors, rotated).T.reshape(value.shape)
+
+
 class StudentRows(_Rows):
     """Rows of Student's t, whose whitened values share one scale."""
 
@@ -55,6 +73,11 @@ class Multinomial(_Rows):
     def support(self, known: Known) -> Support:
         totals = known(self.parameters[0])
         return Support.BINARY if totals is not None and totals.max() <= 1 else Support.COUNTS
+
+    @property
+    def predictor_inputs(self) -> list[Variable]:
+        # Each total is the sum of its row, in the data and in every replicate alike.
+        return self.parameters[1:]
 
     def univariate(self, value: Variable) -> tuple[Variable, Variable]:
         n, p = self.parameters

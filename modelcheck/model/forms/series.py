@@ -5,12 +5,9 @@ from typing import ClassVar
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor import scan
-from pytensor.graph import Variable, rewrite_graph
-from pytensor.graph.rewriting.basic import dfs_rewriter
-from pytensor.tensor.rewriting.subtensor_lift import local_subtensor_make_vector
+from pytensor.graph import Variable
 
 from modelcheck.model.forms.base import Form, Known
-from modelcheck.model.graph.nodes import copied
 from modelcheck.model.internals import change_dist_size
 from modelcheck.model.outcome import Support
 
@@ -35,30 +32,39 @@ class Series(Form):
     def training_rows_needed(self, n: int) -> int | None:
         return self.n_initial
 
-    def mean(self, value: Variable) -> Variable | None:
-        return None
-
     def started_from(self, value: Variable) -> Variable:
         """Put the observed first values in place of the vague initial distribution."""
         inputs = list(self.dist.owner.inputs)
         first = value[(slice(None),) * self.time_axis + (slice(self.n_initial),)]
         inputs[self.start] = inputs[self.start].type.filter_variable(self.as_start(first))
-        [started] = copied([self.dist.owner.clone_with_new_inputs(inputs).outputs[self.dist.index]])
-        # A multivariate walk asserts a false length that nothing uses. Compiling removes it.
-        return rewrite_graph(
-            started, include=(), custom_rewrite=dfs_rewriter(local_subtensor_make_vector)
-        )
+        return self.dist.owner.clone_with_new_inputs(inputs).outputs[self.dist.index]
 
     def as_start(self, first: Variable) -> Variable:
         """Lay the first values out as the distribution takes them."""
         return first[..., 0]
 
-    def after_start(self, innovations: Variable, value: Variable) -> Variable:
-        """Pad the innovations to the length of the series."""
-        return pt.concatenate([pt.zeros_like(value[..., : self.n_initial]), innovations], axis=-1)
+    def after_start(self, later: Variable, value: Variable) -> Variable:
+        """Pad what is known of the later values to the length of the series."""
+        return pt.concatenate([pt.zeros_like(value[..., : self.n_initial]), later], axis=-1)
 
 
-class Autoregression(Series):
+class NormalSteps(Series):
+    """A series in which each value is normal, given those before it."""
+
+    def next_step(self, value: Variable) -> tuple[Variable, Variable]:
+        """Return the mean and the standard deviation of each value after the first ones."""
+        raise NotImplementedError
+
+    def mean(self, value: Variable) -> Variable:
+        return self.after_start(self.next_step(value)[0], value)
+
+    def univariate(self, value: Variable) -> tuple[Variable, Variable]:
+        expected, spread = self.next_step(value)
+        innovations = (value[..., self.n_initial :] - expected) / spread
+        return pm.Normal.dist(), self.after_start(innovations, value)
+
+
+class Autoregression(NormalSteps):
     """A linear function of the last few values, plus normal noise."""
 
     distributions = (pm.AR,)
@@ -71,29 +77,27 @@ class Autoregression(Series):
     def as_start(self, first: Variable) -> Variable:
         return first
 
-    def univariate(self, value: Variable) -> tuple[Variable, Variable]:
+    def next_step(self, value: Variable) -> tuple[Variable, Variable]:
         rho, sigma = self.dist.owner.inputs[:2]
         order, skip = self.n_initial, int(self.dist.owner.op.constant_term)
         expected = rho[..., :1] if skip else 0
         for lag in range(1, order + 1):
             expected += rho[..., skip + lag - 1, None] * value[..., order - lag : -lag]
-        innovations = (value[..., order:] - expected) / sigma[..., None]
-        return pm.Normal.dist(), self.after_start(innovations, value)
+        return expected, sigma[..., None]
 
 
-class Diffusion(Series):
+class Diffusion(NormalSteps):
     """A stochastic differential equation in Euler steps."""
 
     distributions = (pm.EulerMaruyama,)
 
-    def univariate(self, value: Variable) -> tuple[Variable, Variable]:
+    def next_step(self, value: Variable) -> tuple[Variable, Variable]:
         op, parameters = self.dist.owner.op, self.dist.owner.inputs[2:-1]
         drift, noise = op.sde_fn(value[..., :-1], *(x[..., None] for x in parameters))
-        innovations = (pt.diff(value) - op.dt * drift) / (pt.sqrt(op.dt) * noise)
-        return pm.Normal.dist(), self.after_start(innovations, value)
+        return value[..., :-1] + op.dt * drift, pt.sqrt(op.dt) * noise
 
 
-class Garch(Series):
+class Garch(NormalSteps):
     """Normal values whose variance follows the last value and the last variance."""
 
     distributions = (pm.GARCH11,)
@@ -102,7 +106,7 @@ class Garch(Series):
     def training_rows_needed(self, n: int) -> None:
         return None
 
-    def univariate(self, value: Variable) -> tuple[Variable, Variable]:
+    def next_step(self, value: Variable) -> tuple[Variable, Variable]:
         omega, alpha, beta, initial = self.dist.owner.inputs[:4]
         series = pt.moveaxis(value, -1, 0)
         variance = scan(
@@ -112,8 +116,7 @@ class Garch(Series):
             non_sequences=[omega, alpha, beta],
             return_updates=False,
         )
-        innovations = pt.moveaxis(series[1:] / pt.sqrt(variance), 0, -1)
-        return pm.Normal.dist(), self.after_start(innovations, value)
+        return pt.zeros_like(value[..., 1:]), pt.moveaxis(pt.sqrt(variance), 0, -1)
 
 
 class RandomWalk(Series):
@@ -124,12 +127,22 @@ class RandomWalk(Series):
     def as_start(self, first: Variable) -> Variable:
         return pt.moveaxis(first, self.time_axis, 0)
 
+    def mean(self, value: Variable) -> Variable | None:
+        form, steps = self._steps(value)
+        if (drift := form.mean(steps)) is None:
+            return None
+        return value + self.in_value_order(drift - steps)
+
     def univariate(self, value: Variable) -> tuple[Variable, Variable]:
+        form, steps = self._steps(value)
+        return form.univariate(steps)
+
+    def _steps(self, value: Variable) -> tuple[Form, Variable]:
         # The law of the steps is the same at every time.
         size = (1, *tuple(value.shape)[: self.time_axis])
         law = change_dist_size(self.dist.owner.inputs[1], size)
         steps = pt.diff(pt.moveaxis(value, self.time_axis, 0), axis=0)
-        return self.form_of(law).univariate(pt.concatenate([steps[:1], steps]))
+        return self.form_of(law), pt.concatenate([steps[:1], steps])
 
     def in_value_order(self, innovations: Variable) -> Variable:
         return pt.moveaxis(pt.atleast_Nd(innovations, n=self.dist.ndim), 0, self.time_axis)

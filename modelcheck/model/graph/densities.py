@@ -1,16 +1,15 @@
 """The log-densities and distribution functions that PyMC can derive from a graph."""
 
-import warnings
 from collections.abc import Callable
 
+import numpy as np
 import pymc as pm
 from pytensor.graph import Variable, rewrite_graph
 from pytensor.graph.traversal import ancestors
-from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.rewriting.basic import topo_constant_folding
 
-from modelcheck.model.graph.nodes import ModelGraph, Node, copied, value_ancestors
-from modelcheck.model.internals import HurdleRV, is_a, rewrite_pregrad
+from modelcheck.model.graph.nodes import ModelGraph, Node, copied, reads_noise
+from modelcheck.model.internals import SCALAR_ONLY, HurdleRV, is_a, rewrite_pregrad
 
 _POINT_MASSES = {
     pm.Censored: "Censored",
@@ -32,10 +31,18 @@ def logp_graph(graph: ModelGraph, node: Node) -> Variable | None:
 def derived(function: Callable[..., Variable], dist: Variable, value: Variable) -> Variable | None:
     """Apply ``pm.logp`` or ``pm.logcdf``; a Simulator's is random, and so of no use."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            found = function(_folded(dist), value)
-    except (NotImplementedError, TypeError):
+        with np.errstate(all="ignore"):
+            found = function(_folded(dist), value, warn_rvs=False)
+    except NotImplementedError:
         return None
+    except TypeError as error:
+        if SCALAR_ONLY in str(error):
+            return None
+        error.add_note(
+            f"This came from the {function.__name__} of {dist.name or 'a distribution'}. If that "
+            "function is your own, it must take the value and each parameter as tensors."
+        )
+        raise
     return None if reads_noise(found) else found
 
 
@@ -51,9 +58,3 @@ def point_mass_family(dist: Variable) -> str | None:
 def _folded(dist: Variable) -> Variable:
     """Fold constants, by which PyMC recognises an infinite bound and leaves its term out."""
     return rewrite_graph(copied([dist])[0], include=(), custom_rewrite=topo_constant_folding)
-
-
-def reads_noise(graph: Variable) -> bool:
-    """Say whether a graph's value, and not only its shape, comes from a random draw."""
-    read = (v.owner for v in value_ancestors([graph]) if v.owner)
-    return any(isinstance(x.type, RandomType) for node in read for x in node.inputs)

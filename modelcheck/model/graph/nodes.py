@@ -3,13 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc import Model
+from pymc import Censored, Model
 from pytensor.graph import Apply, FunctionGraph, Variable, rewrite_graph
+from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors, toposort, walk
 from pytensor.tensor.random.op import RandomVariable
@@ -18,7 +20,15 @@ from pytensor.tensor.shape import Shape, Shape_i
 
 from modelcheck.model.batched import Program
 from modelcheck.model.graph.pickling import make_portable
-from modelcheck.model.internals import MinibatchOp, MinibatchRandomVariable, PartialObservedRV
+from modelcheck.model.internals import (
+    CustomSymbolicDistRV,
+    MinibatchOp,
+    MinibatchRandomVariable,
+    PartialObservedRV,
+    TruncatedRV,
+    is_a,
+    is_censored_with_dims,
+)
 from modelcheck.runtime.arguments import Array
 
 # Evaluates graphs on a batch of parameters, and on a batch of each further input.
@@ -60,9 +70,9 @@ class Node:
     data: Variable | None = None
     bijection: Bijection | None = None
 
-    @property
+    @cached_property
     def discrete(self) -> bool:
-        return not self.value.dtype.startswith("float")
+        return not self.value.dtype.startswith("float") or is_discrete(self.dist)
 
     @property
     def partly_observed(self) -> bool:
@@ -190,6 +200,49 @@ def is_random(graph: Variable) -> bool:
     return any(isinstance(variable.type, RandomType) for variable in ancestors([graph]))
 
 
+def is_discrete(dist: Variable) -> bool:
+    """Say whether all of a variable's noise is in whole numbers, whatever type holds them.
+
+    A floating bound, for one, makes a float of a censored or a truncated count.
+    """
+    return not dist.dtype.startswith("float") or set(_noise_types(dist)) == {"whole"}
+
+
+def _noise_types(graph: Variable) -> Iterator[str]:
+    def sources(variable: Variable) -> Sequence[Variable]:
+        node = variable.owner
+        if node is None or isinstance(node.op, RandomVariable | TruncatedRV | Shape | Shape_i):
+            return []
+        if not getattr(variable.type, "dtype", "").startswith("float"):
+            return []
+        return [
+            *node.inputs,
+            *(node.op.inner_outputs if isinstance(node.op, HasInnerGraph) else ()),
+        ]
+
+    for variable in walk([graph], sources):
+        if variable.owner is None or not hasattr(variable.type, "dtype"):
+            continue
+        op = variable.owner.op
+        if isinstance(op, TruncatedRV):
+            yield "real" if getattr(op.base_rv_op, "dtype", variable.dtype)[0] == "f" else "whole"
+        elif not variable.dtype.startswith("float"):
+            yield from ["whole"] if reads_noise(variable) else []
+        elif isinstance(op, RandomVariable):
+            yield "real"
+
+
+def reads_noise(graph: Variable) -> bool:
+    """Say whether a graph's value, and not only its shape, comes from a random draw."""
+    read = (v.owner for v in value_ancestors([graph]) if v.owner)
+    return any(isinstance(x.type, RandomType) for node in read for x in node.inputs)
+
+
+def inlined(dist: Variable) -> Variable:
+    """Write a variable out as the graph inside its operation."""
+    return dist.owner.op.fgraph.bind(dist.owner.inputs)[dist.index]
+
+
 def _build(model: Model) -> ModelGraph:
     make_portable()
     values = {rv: _stand_in(rv) for rv in model.basic_RVs}
@@ -217,12 +270,20 @@ def _build(model: Model) -> ModelGraph:
                 _plain(transform.backward(named, *inputs), rv),
                 _plain(transform.log_jac_det(named, *inputs)),
             )
-        nodes[rv.name] = Node(rv.name, _plain(dist), value, data, bijection)
+        nodes[rv.name] = Node(rv.name, _unwrapped(_plain(dist)), value, data, bijection)
     return ModelGraph(
         nodes,
         {v.name: _plain(given_parents(v)) for v in model.potentials},
         {v.name: _plain(given_parents(v)) for v in model.deterministics},
     )
+
+
+def _unwrapped(dist: Variable) -> Variable:
+    """See through a CustomDist that only wraps a joint distribution, such as ``pm.AR``."""
+    if not is_a(dist, CustomSymbolicDistRV) or not dist.owner.op.inline_logprob:
+        return dist
+    inner = inlined(dist)
+    return inner if inner.owner and getattr(inner.owner.op, "ndim_supp", 0) else dist
 
 
 def _refuse_unfit(name: str, dist: Variable) -> None:
@@ -258,6 +319,14 @@ def with_dims(tensor: Variable, like: Variable) -> Variable:
 
 def _plain(graph: Variable, like: Variable | None = None) -> Variable:
     """Lower a graph written with ``pymc.dims`` to ordinary tensors."""
+    if is_censored_with_dims(graph):
+        # PyMC has no lowering for it. A bound lacks the dimensions along which it is constant.
+        dims = graph.type.dims
+        parts = (
+            x.expand_dims([d for d in dims if d not in x.type.dims]) if x.type.dims else x
+            for x in graph.owner.inputs[:3]
+        )
+        return Censored.rv_op(*(_plain(x, graph if x.type.dims else None) for x in parts))
     if _has_dims(graph):
         graph = (graph if like is None else graph.transpose(*like.type.dims)).values
     if not any(map(_has_dims, ancestors([graph]))):

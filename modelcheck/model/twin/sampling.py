@@ -2,13 +2,13 @@
 
 import signal
 import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
+import numpy as np
 import pymc as pm
 import xarray as xr
 
@@ -110,8 +110,7 @@ def _nutpie(blueprint: Blueprint, sampler: Sampler, data: Data, seed: int) -> xr
         if blueprint.packed not in _compiled:
             # Starting points are read from the compiled model, so it is a twin that never changes.
             own = Twin(blueprint)
-            with warnings.catch_warnings(action="ignore"):
-                _keep(_compiled, blueprint, (own.slots, nutpie.compile_pymc_model(own.model)))
+            _keep(_compiled, blueprint, (own.slots, nutpie.compile_pymc_model(own.model)))
         slots, compiled = _compiled[blueprint.packed]
     compiled = compiled.with_data(**{slots[name].name: values for name, values in data.items()})
     cores = min(sampler.chains, local_cores())
@@ -127,7 +126,7 @@ def _nutpie(blueprint: Blueprint, sampler: Sampler, data: Data, seed: int) -> xr
 
 
 def _pymc(blueprint: Blueprint, sampler: Sampler, data: Data, seed: int) -> xr.DataTree:
-    with LOCK, warnings.catch_warnings(action="ignore"):
+    with LOCK, np.errstate(all="ignore"):
         # pm.sample advances the model's own generators, so each fit starts from a new twin.
         own = Twin(blueprint)
         own.hold(data)
