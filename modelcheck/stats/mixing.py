@@ -5,6 +5,11 @@ from scipy.special import ndtri
 
 from modelcheck.runtime.arguments import Array
 
+# The classical limit. Chains within it overlap enough for their draws to serve in a check.
+WORST_RHAT = 1.1
+# Each half of a split chain needs a few draws for its variance.
+FEWEST_DRAWS = 8
+
 
 def rhat(draws: Array) -> Array:
     """Return the rank-normalised split R-hat of each column of ``draws`` (chains, draws, columns).
@@ -27,3 +32,12 @@ def rhat(draws: Array) -> Array:
     with np.errstate(divide="ignore", invalid="ignore"):
         ratio = np.where(ordered[:, 0] == ordered[:, -1], 0, between / within)
     return np.sqrt((half - 1) / half + ratio)
+
+
+def disagreement_note(worst: float, on: str) -> str:
+    """Say that draws cannot be trusted, given their R-hat and what it was computed ``on``."""
+    return (
+        f"The chains disagree: R-hat is {worst:.2f} on {on}, and the limit is {WORST_RHAT}. "
+        "Such draws can hide a misfit, or reject a correct model. Sample for longer, or "
+        "reparametrise."
+    )

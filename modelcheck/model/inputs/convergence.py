@@ -1,14 +1,12 @@
-"""Refuse draws that cannot serve as anchors."""
+"""Recognise draws that cannot serve as anchors."""
 
 import numpy as np
 
 from modelcheck.model.inputs.posterior import Posterior
 from modelcheck.model.likelihood import Likelihood
 from modelcheck.runtime.arguments import Array
-from modelcheck.stats.mixing import rhat
+from modelcheck.stats.mixing import FEWEST_DRAWS, WORST_RHAT, disagreement_note, rhat
 
-WORST_RHAT = 1.1
-_FEWEST_DRAWS = 8
 _MOST_DRAWS = 200
 _MOST_COLUMNS = 2000
 
@@ -18,7 +16,7 @@ def require_mixed(likelihood: Likelihood, posterior: Posterior) -> None:
     names = [node.name for node in likelihood.graph.lineage(likelihood.node.dist)]
     if not names:
         return
-    if posterior.n_draws < _FEWEST_DRAWS or all(
+    if posterior.n_draws < FEWEST_DRAWS or all(
         (posterior.draws[name] == posterior.draws[name][0]).all() for name in names
     ):
         raise ValueError(
@@ -26,12 +24,27 @@ def require_mixed(likelihood: Likelihood, posterior: Posterior) -> None:
             "find_MAP, and the calibrated reference needs real ones. Fit with pm.sample, or use "
             'kind="plugin" with params=.'
         )
+    if note := _unmixed(likelihood, posterior):
+        raise ValueError(note)
+
+
+def doubts_about(likelihood: Likelihood, posterior: Posterior) -> tuple[str, ...]:
+    """Give the reasons why the draws may not follow the posterior."""
+    return tuple(note for note in (posterior.doubt, _unmixed(likelihood, posterior)) if note)
+
+
+def _unmixed(likelihood: Likelihood, posterior: Posterior) -> str | None:
+    lineage = likelihood.graph.lineage(likelihood.node.dist)
+    names = [node.name for node in lineage if node.name in posterior.draws]
+    if not names or posterior.n_draws < FEWEST_DRAWS:
+        return None
     every = np.arange(len(posterior)).reshape(posterior.n_chains, -1)
     kept = every[:, :: -(-posterior.n_draws // _MOST_DRAWS)]
     if _worst({name: posterior.draws[name][kept] for name in names})[1] <= WORST_RHAT:
-        return
+        return None
     name, worst = _worst({name: posterior.draws[name][every] for name in names}, None)
-    if worst > WORST_RHAT and likelihood.logp_graph is not None:
+    # Held-out rows may have effects of their own, of which the fit has no draws.
+    if worst > WORST_RHAT and likelihood.logp_graph is not None and len(names) == len(lineage):
         # Chains that swap a mixture's labels disagree on parameters, but not on the likelihood.
         pointwise = []
         for rows in np.array_split(kept.ravel(), -(-kept.size * likelihood.template.size // 2**20)):
@@ -44,12 +57,8 @@ def require_mixed(likelihood: Likelihood, posterior: Posterior) -> None:
                 )
             )
         worst = min(worst, rhat(np.concatenate(pointwise).reshape(*kept.shape, -1)).max())
-    if worst > WORST_RHAT:
-        raise ValueError(
-            f"The chains disagree: R-hat is {worst:.2f} on the likelihood of "
-            f"{likelihood.outcome.name!r}, worst through {name!r}, and the limit is {WORST_RHAT}. "
-            "Such draws would reject a correct model. Sample for longer, or reparametrise."
-        )
+    on = f"the likelihood of {likelihood.outcome.name!r}, worst through {name!r}"
+    return disagreement_note(worst, on) if worst > WORST_RHAT else None
 
 
 def _worst(draws: dict[str, Array], limit: int | None = _MOST_COLUMNS) -> tuple[str, float]:

@@ -7,9 +7,17 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from pytensor.graph import Variable, rewrite_graph
+from pytensor.tensor.type import DenseTensorType
 
 from modelcheck.model.batched import Program
-from modelcheck.model.graph.nodes import ModelGraph, Node, copied, function_of, is_random
+from modelcheck.model.graph.nodes import (
+    ModelGraph,
+    Node,
+    copied,
+    function_of,
+    is_random,
+    value_ancestors,
+)
 from modelcheck.model.inputs.labels import SAMPLE_DIMS, aligned, coords_of, dims_of
 from modelcheck.model.inputs.source import divergence_note
 from modelcheck.runtime.arguments import Array, Params, finite_floats, require_finite
@@ -160,10 +168,12 @@ def _compare_data(
             )
 
 
-def _agree(stored: Array, computed: Array, tolerance: float) -> bool:
+def _agree(stored: Array, computed: Array, tolerance: float, slack: float = 0.0) -> bool:
     stored, computed = stored.astype(float), computed.astype(float)
     spread = np.ptp(stored[np.isfinite(stored)]) if np.isfinite(stored).any() else 0.0
-    return np.allclose(stored, computed, rtol=tolerance, atol=tolerance * spread, equal_nan=True)
+    return np.allclose(
+        stored, computed, rtol=tolerance, atol=tolerance * spread + slack, equal_nan=True
+    )
 
 
 def compare_deterministics(
@@ -183,12 +193,35 @@ def compare_deterministics(
         what = f"The posterior of {name!r}"
         stored = aligned(first[name], dims_of(model, name, expression.ndim), coords, what).values
         [computed] = function_of(graph, [expression], data)(point)
-        if stored.shape != computed.shape[1:] or not _agree(stored, computed[0], 1e-4):
+        if stored.shape != computed.shape[1:] or not (
+            _agree(stored, computed[0], 1e-4)
+            or _agree(stored, computed[0], 1e-4, _rounding(expression, graph, data, point, stored))
+        ):
             raise ValueError(
                 f"{what} is not what the model computes from the same draw, so the model or its "
                 f"covariates have changed since the fit. {_SAME_FIT} If you edited the draws, "
                 f"drop {name!r} from the posterior."
             )
+
+
+def _rounding(
+    expression: Variable,
+    graph: ModelGraph,
+    data: Mapping[Variable, Array],
+    point: Params,
+    stored: Array,
+) -> float:
+    """Bound the rounding error of a result that is far smaller than the terms that cancel in it."""
+    terms = [
+        v
+        for v in value_ancestors([expression])
+        if isinstance(v.type, DenseTensorType) and v.dtype.startswith("float")
+    ]
+    values = function_of(graph, terms, data)(point)
+    types = [x.dtype for x in (stored, *values) if x.dtype.kind == "f" and x.size > 1]
+    precision = max((np.finfo(dtype).eps for dtype in types), default=np.finfo(float).eps)
+    sizes = (np.linalg.norm(x[np.isfinite(x)].astype(float)) for x in values)
+    return float(16 * precision * max(sizes, default=0.0))
 
 
 def _doubt(tree: xr.DataTree) -> str | None:

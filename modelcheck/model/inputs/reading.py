@@ -1,6 +1,7 @@
 """From what a user passes to the variables under check."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from modelcheck.model.inputs.source import read_source
@@ -25,8 +26,8 @@ def read_subjects(
     if source.model is None:
         return stored_subjects(source, var_names)
     # Imported here, so that stored replicates are checked without loading PyMC.
+    from modelcheck.model.inputs.effects import with_effects
     from modelcheck.model.inputs.fitted import fitted_subjects
 
-    return fitted_subjects(
-        source, var_names, seed=seed, need_fit=need_fit, holdout=holdout, potentials=potentials
-    )
+    options = {"seed": seed, "need_fit": need_fit, "holdout": holdout, "potentials": potentials}
+    return with_effects(partial(fitted_subjects, source, **options), source.model, var_names)

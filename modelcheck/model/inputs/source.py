@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 # As ``model``, this asks for stored replicates even inside a ``with model:`` block.
 NO_MODEL = object()
+_BAMBI_ROWS = "__obs__"
 
 
 @dataclass(frozen=True)
@@ -86,11 +88,29 @@ def _from_bambi(tree: xr.DataTree | None, model: Any) -> Source:
         model.build()
     if tree is not None and "posterior" in tree.children:
         # Bambi stores an uncentred intercept and drops the offsets; this undoes both.
-        tree = model._re_center_intercept(tree)
+        tree = model._re_center_intercept(_as_sampled(tree, model.backend.model))
     used: set[str] = set()
+    complete = np.ones(len(model.data), bool)
     for component in model.conditional_parameters.values():
         design = component.design
+        # With dropna=True the model keeps the whole frame, and fits the rows that are complete.
+        complete &= model.data[design.data.columns].notna().all(axis=1).to_numpy()
         for matrix in (design.common, design.group):
             used.update(*(term.var_names for term in (matrix.terms.values() if matrix else ())))
-    columns = {str(name): model.data[name] for name in model.data.columns}
+    columns = {str(name): model.data[name][complete] for name in model.data.columns}
     return Source(tree, model.backend.model, columns, tuple(n for n in columns if n in used))
+
+
+def _as_sampled(tree: xr.DataTree, model: Any) -> xr.DataTree:
+    """Leave out what Bambi has since computed for each row, outside its PyMC model.
+
+    That may be for other data or without group effects, and it ignores censoring and weights.
+    """
+    posterior, free = tree["posterior"].to_dataset(), {rv.name for rv in model.free_RVs}
+    added = [name for name, x in posterior.items() if _BAMBI_ROWS in x.dims and name not in free]
+    posterior = posterior.drop_vars(added)
+    if not any(_BAMBI_ROWS in x.dims for x in posterior.values()):
+        posterior = posterior.drop_vars(_BAMBI_ROWS, errors="ignore")
+    tree = tree.drop_nodes("log_likelihood", errors="ignore")
+    tree["posterior"] = posterior
+    return tree

@@ -15,6 +15,8 @@ from modelcheck.runtime.arguments import Array, require_finite
 # What Stan users call the replicates and the log-likelihood of a variable.
 _REPLICATE_NAMES = ("{}", "{}_rep", "{}rep", "{}_hat", "{}_pred", "{}_ppc", "{}_sim", "{}_tilde")
 _LIKELIHOOD_NAMES = ("{}", "log_lik_{}", "{}_log_lik", "log_lik", "log_likelihood")
+# Bambi names a response by its formula, and its predict ignores what these calls add to the model.
+_IGNORED_BY_BAMBI = ("censored(", "truncated(", "weighted(")
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ def stored_subjects(source: Source, var_names: Any) -> list[StoredSubject]:
         str(name): {
             g: x
             for g in predictive
-            if (x := _find(groups[g], observed, str(name), _REPLICATE_NAMES))
+            if (x := _counterparts(groups[g], observed, str(name), _REPLICATE_NAMES))
         }
         for name in observed
     }
@@ -95,8 +97,10 @@ def stored_subjects(source: Source, var_names: Any) -> list[StoredSubject]:
     for name in choose(var_names, names):
         data = observed[name].load()
         patterns = _LIKELIHOOD_NAMES if len(names) == 1 else _LIKELIHOOD_NAMES[:3]
-        log_likelihood = _find(groups.get("log_likelihood", xr.Dataset()), observed, name, patterns)
-        outcome = _outcome(name, data, next(iter(found[name].values())))
+        terms = _counterparts(groups.get("log_likelihood", xr.Dataset()), observed, name, patterns)
+        replicates = {g: _the_replicates(name, g, x) for g, x in found[name].items()}
+        _refuse_bambis_own(name, groups)
+        outcome = _outcome(name, data, next(iter(replicates.values())))
         [y] = outcome.pick(data.values[None])
         aligned_named = {
             k: aligned(x, list(map(str, x.dims)), outcome.coords, f"constant_data[{k!r}]")
@@ -110,9 +114,9 @@ def stored_subjects(source: Source, var_names: Any) -> list[StoredSubject]:
                 named=aligned_named,
                 tree=tree,
                 observed=data.values,
-                replicates=found[name],
+                replicates=replicates,
                 params=params,
-                log_likelihood=log_likelihood,
+                log_likelihood=terms[0] if terms else None,
             )
         )
     return subjects
@@ -141,19 +145,37 @@ def _draws(array: xr.DataArray) -> Draws:
     return Draws(array.transpose(*SAMPLE_DIMS, ..., missing_dims="ignore"))
 
 
-def _find(
+def _counterparts(
     group: xr.Dataset, observed: xr.Dataset, name: str, patterns: tuple[str, ...]
-) -> Draws | None:
-    """Return the group's counterpart of an observed variable, aligned with it."""
-    data = observed[name]
-    for pattern in patterns:
-        if pattern.format(name) in group:
-            array, what = (
-                _draws(group[pattern.format(name)]).array,
-                f"The stored {pattern.format(name)!r}",
-            )
+) -> list[Draws]:
+    """Return the group's variables that go with an observed one by name and shape, aligned."""
+    data, found = observed[name], []
+    for stored in (pattern.format(name) for pattern in patterns):
+        if stored in group and (stored == name or stored not in observed):
+            array, what = _draws(group[stored]).array, f"The stored {stored!r}"
             leading = [dim for dim in SAMPLE_DIMS if dim in array.dims]
             array = aligned(array, list(map(str, data.dims)), dict(data.indexes), what, leading)
             if Draws(array).shape[2:] == data.shape:
-                return Draws(array)
-    return None
+                found.append(Draws(array))
+    return found
+
+
+def _the_replicates(name: str, group: str, candidates: list[Draws]) -> Draws:
+    """Take the variable of the same name, or else the only one that could be meant."""
+    names = [x.array.name for x in candidates]
+    if names[0] != name and len(names) > 1:
+        raise ValueError(
+            f"{group} holds {names}, and any of them could be the replicates of {name!r}. Give the "
+            f"one that was drawn with noise that name, as in idata[{group!r}] = "
+            f"idata[{group!r}].to_dataset().rename({names[-1]}={name!r})."
+        )
+    return candidates[0]
+
+
+def _refuse_bambis_own(name: str, groups: dict[str, xr.Dataset]) -> None:
+    from_bambi = any(x.attrs.get("modeling_interface") == "bambi" for x in groups.values())
+    if from_bambi and name.startswith(_IGNORED_BY_BAMBI):
+        raise ValueError(
+            f"The replicates that Bambi stores for {name!r} are not {name.partition('(')[0]} as "
+            "the data are, so they would reject a correct model. Pass the Bambi model as model=."
+        )

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from modelcheck.model.graph.objective import Objective
+from modelcheck.model.inputs.convergence import doubts_about
 from modelcheck.model.inputs.modelled import ModelledSubject
 from modelcheck.references.anchors import anchors_at
 from modelcheck.references.base import Anchor, AtAnchor, Reference, Request, rows_of
@@ -39,7 +40,8 @@ def frequentist(request: Request[ModelledSubject]) -> Reference:
         # Each point's tail stands alone, so it needs a fair share of replicates of its own.
         more = replace(request, n_replicates=request.n_replicates * max(1, len(points) // _N_FAR))
         anchors = _anchors(more, points, points)
-        return Reference("frequentist", "approximate", anchors, (note,), worst_case=True)
+        doubts = doubts_about(request.subject.likelihood, posterior) if posterior else ()
+        return Reference("frequentist", "approximate", anchors, (note, *doubts), worst_case=True)
 
     note = f"The statistic has the same law at {len(far)} parameter values far apart."
     anchors = _anchors(request, far, covering or far)

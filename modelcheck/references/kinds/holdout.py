@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from modelcheck.model.graph.prior import Prior
+from modelcheck.model.inputs.convergence import doubts_about
 from modelcheck.model.inputs.estimate import median
 from modelcheck.model.inputs.modelled import ModelledSubject
 from modelcheck.model.inputs.posterior import Posterior
@@ -65,7 +66,7 @@ def holdout(request: Request[ModelledSubject]) -> Reference:
         judge,
         paired=paired,
     )
-    notes = (posterior.doubt,) if posterior.doubt else ()
+    notes = doubts_about(likelihood, posterior)
     return Reference(
         "holdout", "approximate", [anchor], notes, cells_per_set=likelihood.widest(first)
     )

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from modelcheck.model.graph.nodes import function_of
+from modelcheck.model.inputs.convergence import doubts_about
 from modelcheck.model.inputs.estimate import point_estimate
 from modelcheck.model.inputs.modelled import ModelledSubject
 from modelcheck.model.inputs.posterior import read_params
@@ -20,9 +21,10 @@ def plugin(request: Request[ModelledSubject]) -> Reference:
         posterior = request.subject.fit
         own = posterior.take(posterior.spread(1, rng))
         point, origin = point_estimate(likelihood, posterior, own)
+        doubts = doubts_about(likelihood, posterior)
     else:
         own = point = given_point(request, request.params, rng)
-        origin = "params"
+        origin, doubts = "params", ()
     hierarchy = likelihood.hierarchy(point)
     redrawn = redrawable(likelihood, hierarchy, [point], rng)
     if len(redrawn.nodes if redrawn else ()) < len(hierarchy.latent) and origin != "params":
@@ -36,7 +38,7 @@ def plugin(request: Request[ModelledSubject]) -> Reference:
         )
         # The data's own effects suit only the draw that they came with, so they are measured there.
         anchor = replace(anchor, params=own)
-    return Reference("plugin", "approximate", [anchor], (f"{note}.",), point=origin)
+    return Reference("plugin", "approximate", [anchor], (f"{note}.", *doubts), point=origin)
 
 
 def given_point(

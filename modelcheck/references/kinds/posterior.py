@@ -1,5 +1,6 @@
 """The textbook posterior predictive reference: θ from the posterior, then y."""
 
+from modelcheck.model.inputs.convergence import doubts_about
 from modelcheck.model.inputs.modelled import ModelledSubject
 from modelcheck.references.anchors import (
     Simulator,
@@ -16,7 +17,8 @@ _REPLICATES_PER_DRAW = 50
 def posterior(request: Request[ModelledSubject]) -> Reference:
     likelihood, fit = request.subject.likelihood, request.subject.fit
     rng, size = stream(request.seed, Stream.ANCHORS), request.n_replicates
-    calibration, notes = ("approximate", (fit.doubt,)) if fit.doubt else ("conservative", ())
+    notes = doubts_about(likelihood, fit)
+    calibration = "approximate" if notes else "conservative"
     if request.needs.summed:
         chosen = fit.spread(max(1, size // _REPLICATES_PER_DRAW), rng)
         anchors = anchors_at(request, [fit.take([i]) for i in chosen])

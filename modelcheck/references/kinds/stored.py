@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from modelcheck.model.inputs.labels import SAMPLE_DIMS
 from modelcheck.model.inputs.source import divergence_note
 from modelcheck.model.inputs.stored import Draws, StoredSubject
 from modelcheck.model.outcome import Outcome
@@ -12,9 +13,13 @@ from modelcheck.references.judges import RankJudge, n_reference_draws
 from modelcheck.results.omission import Omission
 from modelcheck.runtime.arguments import Array, Params, require_finite
 from modelcheck.runtime.streams import Stream, stream
+from modelcheck.stats.importance import leave_one_out_weights
+from modelcheck.stats.mixing import FEWEST_DRAWS, WORST_RHAT, disagreement_note, rhat
 
 _FEWEST = 40
 _WORST_PARETO_K = 0.7
+# So many of a stored variable's columns, and of its draws, show what is wrong with it as a whole.
+_SOME_COLUMNS, _SOME_DRAWS = 50, 200
 _NO_REFIT = "Stored replicates cannot be refitted. Pass model= for calibration and more power."
 
 
@@ -72,11 +77,12 @@ def stored(request: Request[StoredSubject], kind: str) -> Reference:
         paired=paired,
         observed_judge=scoring.data,
     )
+    read = f"The replicates of {outcome.name} are {group}_predictive[{replicates.array.name!r}]."
     if group == "prior":
-        return Reference(group, "exact", [anchor])
-    doubt = divergence_note(tree)
-    notes = (_NO_REFIT, *scoring.notes, *([doubt] if doubt else []))
-    calibration = "approximate" if scoring.flexible or doubt else "conservative"
+        return Reference(group, "exact", [anchor], (read,))
+    doubts = [note for note in (divergence_note(tree), _unmixed(data)) if note]
+    notes = (_NO_REFIT, read, *scoring.notes, *doubts)
+    calibration = "approximate" if scoring.flexible or doubts else "conservative"
     unfitted = Omission("the refit", "there is no model to refit", "model=")
     return Reference(
         group,
@@ -100,7 +106,57 @@ def _replicates(data: StoredSubject, kind: str, group: str) -> Draws:
             f"There are only {len(replicates)} stored replicates. Store at least {_FEWEST}, or "
             "pass model=."
         )
+    if group == "posterior" and _lacks_noise(replicates, data.outcome.name):
+        raise ValueError(
+            f"The stored {replicates.array.name!r} has no noise of its own, so it holds fitted "
+            f"values and not replicates of {data.outcome.name!r}. Store draws from the likelihood, "
+            "or pass model=."
+        )
     return replicates
+
+
+def _lacks_noise(replicates: Draws, name: str) -> bool:
+    """Recognise fitted means: many columns that move together, as few parameters move them."""
+    some = _some_columns(replicates)
+    x = some.take(np.arange(min(len(some), _SOME_DRAWS))).astype(float)
+    x = x.reshape(len(x), -1)
+    if not np.isfinite(x).all():
+        return False
+    varied = x[:, np.ptp(x, axis=0) > 0]
+    if not varied.size:
+        # Rare events may never occur in these draws, but then every value is the same.
+        return bool(np.ptp(x) > 0)
+    if replicates.array.name == name or not (varied % 1).any():
+        return False
+    spreads = np.linalg.svdvals((varied - varied.mean(axis=0)) / varied.std(axis=0))
+    # Noise leaves no direction a thousand times narrower than the widest, but for fixed totals.
+    return bool(3 * np.sum(spreads > 1e-3 * spreads[0]) < len(spreads))
+
+
+def _some_columns(draws: Draws) -> Draws:
+    own = [dim for dim in draws.array.dims if dim not in SAMPLE_DIMS]
+    each = int(np.ceil(_SOME_COLUMNS ** (1 / max(1, len(own)))))
+    return Draws(
+        draws.array.isel({d: slice(0, None, -(-draws.array.sizes[d] // each) or 1) for d in own})
+    )
+
+
+def _unmixed(data: StoredSubject) -> str | None:
+    """Say so if the chains disagree. With swapped labels they still agree on the likelihood."""
+
+    def worst(draws: Draws) -> float:
+        if draws.shape[1] < FEWEST_DRAWS or draws.array.dtype.kind not in "iuf":
+            return 1.0
+        values = _some_columns(draws).array.values.reshape(*draws.shape[:2], -1)
+        values = values[..., np.isfinite(values).all(axis=(0, 1))]
+        return float(rhat(values).max()) if values.size else 1.0
+
+    if data.log_likelihood:
+        found = {f"the log_likelihood of {data.outcome.name!r}": worst(data.log_likelihood)}
+    else:
+        found = {repr(name): worst(x) for name, x in data.params.get("posterior", {}).items()}
+    on = max(found, key=found.__getitem__, default=None)
+    return disagreement_note(found[on], on) if on and found[on] > WORST_RHAT else None
 
 
 def _params(data: StoredSubject, group: str, replicates: Draws) -> dict[str, Draws]:
@@ -152,12 +208,5 @@ def _posterior_scoring(
 
 def _loo_weights(log_likelihood: Array) -> Array | None:
     """Return Pareto-smoothed weights (draws, n), or None if too many rows' are unreliable."""
-    from arviz_stats.base import array_stats
-
-    varies = np.ptp(log_likelihood, axis=0) > 1e-9
-    log_weights, shapes = np.zeros_like(log_likelihood), np.zeros(len(varies))
-    if varies.any():
-        smoothed, shapes[varies] = array_stats.psislw(log_likelihood[:, varies].T, axis=-1)
-        log_weights[:, varies] = smoothed.T
-    reliable = np.mean(shapes > _WORST_PARETO_K) <= 0.05
-    return np.exp(log_weights - log_weights.max(axis=0)) if reliable else None
+    log_weights, shapes = leave_one_out_weights(log_likelihood.T)
+    return np.exp(log_weights.T) if np.mean(shapes > _WORST_PARETO_K) <= 0.05 else None

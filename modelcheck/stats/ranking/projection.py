@@ -38,6 +38,19 @@ def whitener(sample: Array) -> Array:
     )
 
 
+def left_out_distances(sample: Array) -> Array:
+    """Return each row's squared distance from the others, as their `whitener` would measure it.
+
+    A row that helped to set the scale looks nearer than a new one would, and far nearer if the
+    tails are heavy.
+    """
+    n, whiten = len(sample), whitener(sample)
+    squares = np.square((sample - sample.mean(axis=0)) @ whiten)
+    if can_regress(n, int(whiten.any(axis=1).sum())):
+        squares = squares.sum(axis=1, keepdims=True)
+    return (n * squares / np.maximum(n - 1 - squares, 1e-9)).sum(axis=1)
+
+
 def residuals(features: Array, regressors: Array, ridge: float = 1e-6) -> Array:
     """Regress ``features`` on whitened ``regressors`` across data sets (rows); keep the rest.
 
@@ -50,6 +63,8 @@ def residuals(features: Array, regressors: Array, ridge: float = 1e-6) -> Array:
     if not can_regress(n_sets, width):
         return features
     x = regressors - regressors.mean(axis=0)
+    # One far above unit size, as from a parameter that had no say at first, would swamp the ridge.
+    x = x / np.maximum(np.abs(x).max(axis=0) / np.sqrt(n_sets), 1)
     solved = np.linalg.solve(x.T @ x + ridge * n_sets * np.eye(width), x.T)
     leverage = np.vecdot(x, solved.T)
     return (features - x @ (solved @ features)) / np.sqrt(1 - leverage)[:, None]
