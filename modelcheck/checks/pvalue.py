@@ -2,13 +2,14 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from modelcheck.checks.setup import set_up
+from modelcheck.checks.setup import require_valid, set_up
+from modelcheck.model.inputs.subject import Subject
 from modelcheck.references.adjustment import adjusted_for_fit, is_fitted_by_construction
 from modelcheck.references.base import Needs, Sets
 from modelcheck.references.conflict import NOTABLE_LEVEL, prior_conflict
@@ -17,11 +18,15 @@ from modelcheck.references.kinds import prepare
 from modelcheck.results.pvalue import ModelPValueResult
 from modelcheck.runtime.arguments import Array, one_of
 from modelcheck.runtime.executors import on_one_blas_thread
-from modelcheck.runtime.streams import RandomSeed
+from modelcheck.runtime.streams import RandomSeed, Stream, stream
 from modelcheck.stats.ranking.tail import ALTERNATIVES, Tail
 from modelcheck.stats.statistics import named_statistic
 
 _FEATURE = "statistic"
+# A row of average weight is repeated this often, which rounds each weight to a tenth of that.
+_COPIES = 10
+# Enough that a statistic of the order is most unlikely to come out the same in all of them.
+_SHUFFLES = 20
 
 
 @on_one_blas_thread
@@ -93,6 +98,7 @@ def pvalue(
         extend_inferencedata=extend_inferencedata,
     )
     request = setup.request(Needs(params=measure.reads_params, close_fit=True), most=4000)
+    measure = _suited_to(request.subject, measure, setup.seed)
     run, subject = measured(prepare(kind, request), request, measure), request.subject
     values = np.array([sample.features[_FEATURE][:, 0] for sample in run.samples])
     split = run.samples[0].n_observed
@@ -137,15 +143,21 @@ class _Statistic:
     function: Callable[..., Any]
     vectorised: bool = False
     reads_params: bool = False
+    # The rows that it is given, where each must appear in proportion to a weight.
+    rows: Array | None = None
 
     def __call__(self, sets: Sets) -> dict[str, Array]:
-        data = sets.outcome.as_data(sets.values)
+        data = sets.outcome.as_data(sets.values) if self.rows is None else sets.y[:, self.rows]
+        return {_FEATURE: self.of(data, sets.params)[:, None]}
+
+    def of(self, data: Array, params: dict[str, Array]) -> Array:
+        """Return the statistic of each data set."""
         if self.vectorised:
             found = self.function(data.reshape(len(data), -1))
         else:
             # The function gets copies, since it may well sort its arguments in place.
-            found = [self._of_one(y, sets.params, i) for i, y in enumerate(data.copy())]
-        return {_FEATURE: np.asarray(found, dtype=float)[:, None]}
+            found = [self._of_one(y, params, i) for i, y in enumerate(data.copy())]
+        return np.asarray(found, dtype=float)
 
     def _of_one(self, y: Array, params: dict[str, Array], row: int) -> Any:
         if self.reads_params:
@@ -173,6 +185,33 @@ def _measure_for(statistic: Any) -> _Statistic:
         )
     name = getattr(statistic, "__name__", "<lambda>").replace("<lambda>", "statistic")
     return _Statistic(name, statistic, reads_params=len(required) == 2)
+
+
+def _suited_to(subject: Subject, measure: _Statistic, seed: int) -> _Statistic:
+    """Where the rows depend on the response, admit only a statistic of the pooled values.
+
+    Those are sums over rows, or functions of such sums, whose null distribution fixed rows keep.
+    """
+    require_valid(subject, "pvalue")
+    if subject.restriction is None:
+        return measure
+    outcome, rng = subject.outcome, stream(seed, Stream.SHAPES_ONLY)
+    if outcome.weights is not None:
+        ends = _COPIES * outcome.weights.cumsum()
+        measure = replace(measure, rows=np.searchsorted(ends, np.arange(0.5, ends[-1])))
+    y = subject.y if measure.rows is None else subject.y[measure.rows]
+    whole = measure.rows is None and outcome.present is None
+    shuffled = rng.permuted(np.tile(y, (_SHUFFLES, 1)), axis=1)
+    data = np.vstack([y, shuffled]).reshape(-1, *(outcome.shape if whole else y.shape))
+    if not measure.reads_params:
+        found = measure.of(data, {})
+        if np.allclose(found, found[0], rtol=1e-6, atol=1e-9 * np.ptp(y * 1.0), equal_nan=True):
+            return measure
+    raise ValueError(
+        f"The statistic {measure.name!r} reads the order of the rows of {outcome.name!r}, or the "
+        f"parameters, but {subject.restriction.why}. Use a statistic of the pooled values alone, "
+        "such as a quantile, or use mc.check."
+    )
 
 
 def _labelled(observed: Array, null: Array) -> dict[str, Any]:

@@ -9,11 +9,12 @@ import xarray as xr
 
 from modelcheck.model.inputs.reading import read_subjects
 from modelcheck.model.inputs.subject import Subject, only
+from modelcheck.model.rows.recognition import as_generated
 from modelcheck.references.base import Needs, Request
 from modelcheck.references.kinds import KINDS
 from modelcheck.results.base import Result, store
 from modelcheck.runtime.arguments import count, one_of
-from modelcheck.runtime.streams import RandomSeed, resolve_seed
+from modelcheck.runtime.streams import RandomSeed, Stream, resolve_seed, stream
 
 MOST_REPLICATES = 1_000_000
 MOST_CELLS = 10**11
@@ -58,6 +59,12 @@ class Setup:
         if self.extended is not None:
             store(self.extended, result)
         return result
+
+
+def require_valid(subject: Subject, function: str) -> None:
+    """Refuse a function that has no valid answer for rows that depend on the response."""
+    if subject.restriction and (why := subject.restriction.refused.get(function)):
+        raise ValueError(f"mc.{function} cannot check {subject.outcome.name!r}: {why}")
 
 
 def set_up(
@@ -105,5 +112,6 @@ def set_up(
         holdout=holdout,
         potentials=potentials,
     )
+    subjects = as_generated(subjects, kind, stream(seed, Stream.ROWS))
     extended = idata if extend_inferencedata else None
     return Setup(subjects, seed, params, n_replicates, executor, progressbar, extended)

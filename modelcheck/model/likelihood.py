@@ -1,7 +1,7 @@
 """One variable's distribution given the parameters, on batches of parameters and data sets."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -38,6 +38,8 @@ class Likelihood:
         Any value of the parameters, for their shapes.
     template, fill
         The observed array, and the free variable that supplies the entries marked in a mask.
+    holds_effects
+        Latent effects are neither refitted nor drawn anew, since they decided which rows exist.
     """
 
     graph: ModelGraph
@@ -47,6 +49,7 @@ class Likelihood:
     template: Array
     example: Params
     fill: tuple[str, Array] | None = None
+    holds_effects: bool = False
 
     @property
     def form(self) -> Form:
@@ -56,7 +59,11 @@ class Likelihood:
     def hierarchy(self, example: Params) -> Hierarchy:
         """Sort the free variables that the likelihood depends on."""
         data = {**self.data, self.node.value: self.observed(example)[0]}
-        return hierarchy_of(self.graph, self.node, data, example, self.outcome.size)
+        found = hierarchy_of(self.graph, self.node, data, example, self.outcome.size)
+        if not self.holds_effects:
+            return found
+        direct = self.graph.parents(self.node.dist)
+        return replace(found, latent=(), hyper=tuple(n for n in found.hyper if n in direct))
 
     def observed(self, params: Params) -> Array:
         """Return the observed values, with latent or imputed entries taken from ``params``."""

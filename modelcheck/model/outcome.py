@@ -45,6 +45,8 @@ class Outcome:
         The axis of a time-series likelihood.
     support, advice
         As the likelihood's form gives them, if there is one.
+    weights
+        Survey weights with mean one, for each scored observation.
     """
 
     name: str
@@ -59,6 +61,7 @@ class Outcome:
     time_axis: int | None = None
     support: Support | None = None
     advice: Mapping[str, str] = field(default_factory=dict)
+    weights: Array | None = None
 
     @property
     def size(self) -> int:

@@ -1,7 +1,7 @@
 """What a check asks of a reference, and what every reference provides."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -66,7 +66,8 @@ class Sets:
 
     @cached_property
     def scores(self) -> Scores:
-        return self.judge.scores(self.params, self.values)
+        scores, weights = self.judge.scores(self.params, self.values), self.outcome.weights
+        return scores if weights is None else replace(scores, weights=weights)
 
     @cached_property
     def fitted(self) -> Array:

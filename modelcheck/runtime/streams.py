@@ -23,6 +23,7 @@ class Stream(IntEnum):
     VARIABLE = 70
     SHAPES_ONLY = 80
     CENSORING = 90
+    ROWS = 91
 
 
 @unique

@@ -7,7 +7,7 @@ from typing import Any, Protocol, cast
 import numpy as np
 
 from modelcheck.checks.kernel.discrepancy import Discrepancy, kernel_check
-from modelcheck.checks.setup import set_up
+from modelcheck.checks.setup import require_valid, set_up
 from modelcheck.model.design.design import find_design
 from modelcheck.model.inputs.modelled import ModelledSubject
 from modelcheck.model.stein_law import SteinLaw
@@ -101,6 +101,7 @@ def ksd_check(
             "ksd_check needs the model's log-density, which stored replicates do not give. Pass "
             "model=, or use mc.mmd_check."
         )
+    require_valid(request.subject, "ksd_check")
     law = SteinLaw(request.subject.likelihood)
     design = find_design(request.subject, by, unasked=False)
     reference = prepare(kind, request)
@@ -145,8 +146,10 @@ class _Operator(NoJudge):
         y = law.points(*at)
         z = self.frame.place(y, law.mean(*at))
         if self.integer:
-            return self.frame.integer(y, z, law.density(*at))
-        return self.frame.continuous(y, z, law.slope(*at), self._factor(z))
+            terms = self.frame.integer(y, z, law.density(*at))
+        else:
+            terms = self.frame.continuous(y, z, law.slope(*at), self._factor(z))
+        return terms if sets.outcome.weights is None else terms.times(sets.outcome.weights)
 
     def _factor(self, z: Array) -> Array | float:
         """Let the kernels follow a refitted scale, and so forget the anchor's."""

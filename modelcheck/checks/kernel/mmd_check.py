@@ -3,7 +3,7 @@
 from typing import Any
 
 from modelcheck.checks.kernel.discrepancy import Discrepancy, kernel_check
-from modelcheck.checks.setup import set_up
+from modelcheck.checks.setup import require_valid, set_up
 from modelcheck.model.design.design import find_design
 from modelcheck.references.base import Needs
 from modelcheck.references.kinds import prepare
@@ -86,5 +86,6 @@ def mmd_check(
         extend_inferencedata=extend_inferencedata,
     )
     request = setup.request(Needs(params=True, scores=True, summed=True))
+    require_valid(request.subject, "mmd_check")
     design = find_design(request.subject, by, unasked=False)
     return setup.stored(kernel_check(_DISCREPANCY, prepare(kind, request), request, design))

@@ -37,7 +37,7 @@ class Censored(Form):
             bound = np.broadcast_to(bound, y.shape)
             derived.append(censored := bound == y)
             if _reveals(bound, y, censored):
-                drawn = sign * _draw_bounds(sign * y.ravel(), censored.ravel(), rng)
+                drawn = sign * draw_bounds(sign * y.ravel(), censored.ravel(), rng)
                 inputs[position] = pt.as_tensor(drawn.reshape(y.shape))
         if inputs == self.dist.owner.inputs:
             return Replicable(self.dist, tuple(derived))
@@ -59,7 +59,8 @@ def _reveals(bound: Array, y: Array, censored: Array) -> bool:
     )
 
 
-def _draw_bounds(y: Array, censored: Array, rng: np.random.Generator) -> Array:
+def draw_bounds(y: Array, censored: Array, rng: np.random.Generator) -> Array:
+    """Return an upper bound for each value: itself if it is censored, and else a draw beyond it."""
     times, counts = np.unique(y[censored], return_counts=True)
     exceeding = len(y) - np.searchsorted(np.sort(y), times, side="right")
     survival = np.concatenate([[1.0], np.cumprod(exceeding / (exceeding + counts))])

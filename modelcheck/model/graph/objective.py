@@ -25,8 +25,9 @@ class Objective:
     """The log-density of ``terms`` in the variables ``free``; all others keep their ``params``.
 
     ``jacobian`` lists the terms whose density is taken on the unconstrained scale. ``response`` is
-    the variable whose values come with each call. The gradient in ``costly`` variables, and in all
-    of them where PyTensor has none, comes from central differences at the size of ``scale``.
+    the variable whose values come with each call, and ``weights`` multiply its terms. The gradient
+    in ``costly`` variables, and in all of them where PyTensor has none, comes from central
+    differences at the size of ``scale``.
     """
 
     def __init__(
@@ -41,10 +42,16 @@ class Objective:
         jacobian: Sequence[Node] = (),
         potentials: bool = False,
         costly: Sequence[Node] = (),
+        weights: Array | None = None,
     ) -> None:
         self.free = free = [node for node in graph.free if node in free]
         key = ("objective", *map(tuple, (free, terms, jacobian, costly)), potentials)
-        built = graph.once(key, lambda: _Graphs(graph, free, terms, jacobian, potentials, costly))
+        weighted = None if weights is None else response
+        built = graph.once(
+            (*key, weighted),
+            lambda: _Graphs(graph, free, terms, jacobian, potentials, costly, weighted),
+        )
+        data = data if weights is None else {**data, built.weights: weights}
         own = [response.value] if response else []
         held = [n for n in graph.free if n not in free and n.value not in own]
         self._held, self._all = [n.name for n in held], [n.name for n in graph.free]
@@ -121,6 +128,7 @@ class _Graphs:
         jacobian: Sequence[Node],
         potentials: bool,
         costly: Sequence[Node],
+        weighted: Node | None,
     ) -> None:
         self.unconstrained = [n.bijection.free if n.bijection else n.value for n in free]
         self.forward = [n.bijection.forward if n.bijection else n.value for n in free]
@@ -132,6 +140,9 @@ class _Graphs:
                 constrained[node.value] = node.value.type.filter_variable(backward)
         self.backward = [constrained.get(node.value, node.value) for node in free]
         parts: list[Variable] = [logp_graph(graph, node) for node in terms]
+        self.weights = pt.dvector("weights")
+        if weighted:
+            parts[terms.index(weighted)] *= self.weights
         parts += [node.bijection.log_jacobian for node in jacobian if node.bijection]
         if potentials:
             parts += graph.potentials.values()

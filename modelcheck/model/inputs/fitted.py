@@ -70,7 +70,7 @@ def fitted_subjects(
         subject = judge_potentials(subject, potentials == "prior")
         if holdout is not None:
             subject = held_out(subject, holdout)
-        subjects.append(_as_really_drawn(subject, stream(seed, Stream.CENSORING)))
+        subjects.append(as_really_drawn(subject, stream(seed, Stream.CENSORING)))
     return subjects
 
 
@@ -108,7 +108,7 @@ def _subject(
     )
 
 
-def _as_really_drawn(subject: ModelledSubject, rng: np.random.Generator) -> ModelledSubject:
+def as_really_drawn(subject: ModelledSubject, rng: np.random.Generator) -> ModelledSubject:
     """Let the likelihood's form replace any input that was written from the response."""
     likelihood, outcome = subject.likelihood, subject.outcome
     if subject.latent:

@@ -25,12 +25,15 @@ class Restriction:
         Arrays, with a value for each scored observation, along which nothing may be summed.
     fitted
         Whether the fitted values may serve as a covariate.
+    refused
+        The functions that have no valid answer, each with the reason and what to do instead.
     """
 
     why: str
     diagnoses: frozenset[str]
     barred: tuple[Array, ...] = ()
     fitted: bool = False
+    refused: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

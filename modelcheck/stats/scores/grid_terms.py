@@ -69,11 +69,11 @@ class SteinScores(Scores):
     terms: Terms
     tabulated: Scores
 
-    @property
+    @cached_property
     def mean(self) -> Array:
         return self.lower
 
-    @property
+    @cached_property
     def square(self) -> Array:
         return self.upper
 
@@ -86,14 +86,14 @@ def score_terms(scores: Scores) -> Terms:
     """Return f at each normal score, or its mean over the interval that a score covers."""
     stop = grid_index(scores.upper)
     if scores.cdf is None:
-        return Terms(stop[None], np.ones((1, *stop.shape)))
+        return Terms(stop[None], scores.weighted(np.ones((1, *stop.shape))))
     start, (lower, upper) = grid_index(scores.lower), scores.cdf
     within = (start == stop) | (upper <= lower)
     slope = 1 / np.where(within, np.inf, upper - lower)
     weights = [within + slope * (upper - _EDGES[stop]), slope * (_EDGES[start] - lower)]
     return Terms(
         np.stack([stop, start, stop + len(GRID), start + len(GRID)]),
-        np.stack([*weights, slope, -slope]),
+        scores.weighted(np.stack([*weights, slope, -slope])),
         _POINTS_THEN_MASSES,
     )
 

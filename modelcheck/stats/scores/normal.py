@@ -22,11 +22,14 @@ class Scores:
 
     A discrete or censored value covers an interval of the predictive distribution function. Its
     features are averages over that interval, which has more power than one random point from it.
+    ``weights``, one for each observation, multiply whatever is summed: `mean`, `square` and
+    `histogram`.
     """
 
     lower: Array
     upper: Array
     cdf: tuple[Array, Array] | None = None
+    weights: Array | None = None
 
     @classmethod
     def from_normal(cls, z: Array) -> "Scores":
@@ -41,15 +44,19 @@ class Scores:
         lower = np.clip(lower, _SMALLEST, upper)
         return cls(ndtri(lower), ndtri(upper), (lower, upper))
 
-    @property
+    @cached_property
     def mean(self) -> Array:
         """The score z."""
-        return self._moments[0]
+        return self.weighted(self._moments[0])
 
-    @property
+    @cached_property
     def square(self) -> Array:
         """z² - 1."""
-        return self._moments[1]
+        return self.weighted(self._moments[1])
+
+    def weighted(self, terms: Array) -> Array:
+        """Multiply a term for each observation by its weight."""
+        return terms if self.weights is None else terms * self.weights
 
     @cached_property
     def surprise(self) -> Array:
@@ -59,18 +66,21 @@ class Scores:
     @cached_property
     def histogram(self) -> Array:
         """Counts on `GRID`, with shape (sets, points)."""
+        each = None if self.weights is None else np.broadcast_to(self.weights, self.upper.shape)
         if self.cdf is None:
-            return sums_by_bin(grid_index(self.upper), len(GRID))
+            return sums_by_bin(grid_index(self.upper), len(GRID), each)
         # An interval adds a ramp to the cumulative count: its slope starts at one end and stops at
         # the other.
         lower, upper = self.cdf
-        slope = 1 / np.maximum(upper - lower, _NARROWEST)
+        slope = self.weighted(1 / np.maximum(upper - lower, _NARROWEST))
         start, stop = grid_index(self.lower), grid_index(self.upper)
         slopes = sums_by_bin(start, len(GRID), slope) - sums_by_bin(stop, len(GRID), slope)
-        offset = lower * slope
-        offsets = sums_by_bin(stop, len(GRID), offset + 1) - sums_by_bin(start, len(GRID), offset)
+        offset, whole = lower * slope, 1 if each is None else each
+        offsets = sums_by_bin(stop, len(GRID), offset + whole) - sums_by_bin(
+            start, len(GRID), offset
+        )
         below = _EDGES * slopes.cumsum(axis=1)[:, :-1] + offsets.cumsum(axis=1)[:, :-1]
-        return np.diff(below, prepend=0, append=lower.shape[1])
+        return np.diff(below, prepend=0, append=self.weighted(np.ones(lower.shape[1])).sum())
 
     @cached_property
     def _moments(self) -> tuple[Array, Array]:

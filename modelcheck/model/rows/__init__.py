@@ -1,0 +1,1 @@
+"""Rows that depend on the response: survival, censoring, dropout and weights."""
