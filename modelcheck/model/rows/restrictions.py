@@ -18,7 +18,13 @@ SUMS_OF_RESIDUALS = frozenset(
 # The same holds for any function of the scores, if each has its own distribution given the past.
 SUMS_OF_SCORES = SUMS_OF_RESIDUALS | {"location", "dispersion", "skew", "tails", "shape", "spread"}
 # These read the values themselves, one row at a time.
-OF_SINGLE_ROWS = SUMS_OF_SCORES | {"outliers", "zeros", "rounding", "proportional odds"}
+OF_SINGLE_ROWS = SUMS_OF_SCORES | {
+    "outliers",
+    "zeros",
+    "categories",
+    "rounding",
+    "proportional odds",
+}
 
 
 def candidates(subject: Subject) -> list[Column]:

@@ -12,7 +12,6 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor.tensor as pt
 from pytensor.graph import Variable
 
 from modelcheck.model.forms import form_of
@@ -24,7 +23,14 @@ from modelcheck.model.internals import is_a
 from modelcheck.model.likelihood import Likelihood
 from modelcheck.model.outcome import Outcome
 from modelcheck.model.rows.stacking import Stacking
-from modelcheck.model.rows.surgery import known, parameters, rebuilt, with_variable
+from modelcheck.model.rows.surgery import (
+    known,
+    observed_as,
+    parameters,
+    rebuilt,
+    values_of,
+    with_variable,
+)
 from modelcheck.runtime.arguments import Array
 
 ONE_VARIABLE = (
@@ -54,19 +60,21 @@ def joined(subject: ModelledSubject, kind: str, rng: np.random.Generator) -> Mod
     else:
         nodes = [node for node in graph.nodes.values() if shared & set(graph.parents(node.dist))]
     parts = [part for node in nodes if (part := _part(likelihood, node))]
-    mine = next((part for part in parts if part.node is own), None)
+    mine = next((part for part in parts if part.node.name == own.name), None)
     if mine is None or not any(part.side.all() for part in parts):
         return None
+    # A single variable that is all at one bound is merely an extreme sample.
+    if len(parts) == 1 and np.ptp(mine.values) == 0:
+        return None
+    for part in parts:
+        if all(other.side.all() for other in parts if _is_alike(graph, part, other)):
+            raise ValueError(
+                f"Every value of {part.node.name!r} is censored, and no variable with the same "
+                f"distribution and parameters holds exact values. {ONE_VARIABLE} If no value is "
+                "exact, write pm.Bernoulli with the distribution function as its chance."
+            )
     alike = [part for part in parts if _is_alike(graph, part, mine)]
     exact = [part for part in alike if not part.side.all()]
-    if not exact:
-        if len(parts) == 1 and np.ptp(mine.values) == 0:
-            return None
-        raise ValueError(
-            f"Every value of {own.name!r} is censored, and no variable with the same distribution "
-            f"and parameters holds exact values. {ONE_VARIABLE} If no value is exact, write "
-            "pm.Bernoulli with the distribution function as its chance."
-        )
     if len(exact) == len(alike):
         return None
     parts = [*exact, *(part for part in alike if part not in exact)]
@@ -88,7 +96,7 @@ def _is_alike(graph: ModelGraph, first: _Part, second: _Part) -> bool:
 def _part(likelihood: Likelihood, node: Node) -> _Part | None:
     if node.data is None:
         return _imputed(likelihood, node)
-    values = likelihood.template if node is likelihood.node else likelihood.data[node.value]
+    values = values_of(likelihood, node)
     if not is_a(node.dist, pm.Censored):
         return _Part(node, node.dist, values, np.zeros(values.shape, int))
     law, *bounds = node.dist.owner.inputs
@@ -139,9 +147,7 @@ def _whole(subject: ModelledSubject, parts: Sequence[_Part]) -> ModelledSubject:
         upper=upper if (side > 0).any() else None,
     )
     values = values.astype(dist.dtype)
-    node = Node(
-        first.name, dist, pt.tensor(first.name, dtype=dist.dtype, shape=values.shape), first.data
-    )
+    node = observed_as(first, dist, values.shape)
     old, gone = likelihood.graph, [part.node for part in parts]
     nodes = {name: other for name, other in old.nodes.items() if other not in gone}
     graph = ModelGraph(nodes | {node.name: node}, old.potentials, old.deterministics)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from pytensor.graph import Variable
 from pytensor.graph.traversal import walk
+from pytensor.tensor import TensorType
 from pytensor.tensor.random.op import RandomVariable
 
 from modelcheck.model.graph.nodes import ModelGraph, Node, is_random, known_value
@@ -34,6 +35,16 @@ def rebuilt(dist: Variable, params: Sequence[Variable], n: int) -> Variable:
 def known(likelihood: Likelihood, part: Variable) -> Array | None:
     """Return the value of a graph of the data alone."""
     return None if is_random(part) else known_value(likelihood.graph, likelihood.data, part)
+
+
+def values_of(likelihood: Likelihood, node: Node) -> Array:
+    """Return the data of any observed variable."""
+    return likelihood.template if node.name == likelihood.node.name else likelihood.data[node.value]
+
+
+def observed_as(old: Node, dist: Variable, shape: tuple[int | None, ...]) -> Node:
+    """Return an observed variable with another distribution, and a value that suits it."""
+    return replace(old, dist=dist, value=TensorType(dist.dtype, shape)(old.name))
 
 
 def data_parts(graph: ModelGraph, output: Variable) -> Iterator[Variable]:

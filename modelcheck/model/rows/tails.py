@@ -9,11 +9,11 @@ from modelcheck.model.inputs.modelled import ModelledSubject
 from modelcheck.model.internals import CustomDistRV, CustomSymbolicDistRV, is_a
 from modelcheck.model.likelihood import Likelihood
 from modelcheck.model.rows.split import ONE_VARIABLE
-from modelcheck.model.rows.surgery import two_points
+from modelcheck.model.rows.surgery import two_points, values_of
 from modelcheck.runtime.arguments import Array
 
 # Far enough out that any tail holds all the mass, to rounding, on a positive or on a real scale.
-_FAR_ENDS = (1e-100, -1e100, 1e100)
+_TINY, _HUGE = 1e-100, 1e100
 # So many ones in a row, and no zero, are no accident.
 _FEWEST_ONES = 5
 
@@ -26,7 +26,7 @@ def refuse_written_tails(subject: ModelledSubject) -> None:
     for node in graph.observed:
         if not shared or not shared <= set(graph.parents(node.dist)):
             continue
-        values = likelihood.template if node is own else likelihood.data[node.value]
+        values = values_of(likelihood, node)
         if is_a(node.dist, pm.Bernoulli):
             constant = values.size >= _FEWEST_ONES and np.ptp(values) == 0
             found = constant and not own.discrete and shared == set(graph.parents(node.dist))
@@ -45,7 +45,10 @@ def _has_tail_terms(likelihood: Likelihood, node: Node, values: Array) -> bool:
     logp = logp_graph(likelihood.graph, node)
     if logp is None or logp.ndim != values.ndim:
         return False
-    points = np.stack([values, *(np.full_like(values, end, float) for end in _FAR_ENDS)])
+    far = (_TINY if values.min() > 0 else -_HUGE, _HUGE)
+    # Distinct values, lest a logp of their differences vanish.
+    spread = np.linspace(1, 2, values.size).reshape(values.shape)
+    points = np.stack([values, *(end * spread for end in far)])
     function = function_of(likelihood.graph, [logp], likelihood.data, node.value)
     # Not at a placeholder of one, where an exponential's log-density also ends at zero.
     [found] = function({name: x[1:] for name, x in two_points(likelihood).items()}, points)

@@ -11,14 +11,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor.tensor as pt
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Variable
 from pytensor.graph.traversal import toposort
 
 from modelcheck.model.design.columns import Column
 from modelcheck.model.forms import form_of
-from modelcheck.model.graph.densities import derived, logp_graph, reads_noise
+from modelcheck.model.graph.densities import derived, logp_graph
 from modelcheck.model.graph.nodes import ModelGraph, Node, operations
 from modelcheck.model.inputs.modelled import ModelledSubject
 from modelcheck.model.inputs.subject import Restriction
@@ -32,7 +31,14 @@ from modelcheck.model.internals import (
 )
 from modelcheck.model.likelihood import Likelihood
 from modelcheck.model.rows.restrictions import SUMS_OF_SCORES, candidates, restricted, same_groups
-from modelcheck.model.rows.surgery import known, parameters, rebuilt, two_points, with_variable
+from modelcheck.model.rows.surgery import (
+    known,
+    observed_as,
+    parameters,
+    rebuilt,
+    two_points,
+    with_variable,
+)
 from modelcheck.runtime.arguments import Array
 from modelcheck.stats.stopping import is_monotone
 
@@ -84,11 +90,14 @@ def _unweighted(likelihood: Likelihood) -> tuple[ModelGraph, Node]:
         return likelihood.graph, node
     inputs = dict(zip(owner.op.inner_inputs, owner.inputs, strict=True))
     law = _thawed(owner.op.inner_outputs[0], inputs)
-    if not hasattr(getattr(law.owner, "op", None), "ndim_supp"):
+    if not _is_distribution(law):
         return likelihood.graph, node
-    value = pt.tensor(node.name, dtype=law.dtype, shape=node.value.type.shape)
-    node = replace(node, dist=law, value=value)
+    node = observed_as(node, law, node.value.type.shape)
     return likelihood.graph.with_nodes(node), node
+
+
+def _is_distribution(variable: Variable) -> bool:
+    return variable.owner is not None and hasattr(variable.owner.op, "ndim_supp")
 
 
 def _thawed(output: Variable, inputs: dict[Variable, Variable]) -> Variable:
@@ -204,9 +213,8 @@ def _on_rows(subject: ModelledSubject, rows: Array) -> ModelledSubject:
     """Return the subject on some of its rows, each drawn anew however often it is repeated."""
     old = subject.likelihood
     dist = _taken(old.node.dist, rows, subject.outcome.name)
-    value = pt.tensor(old.node.name, dtype=dist.dtype, shape=rows.shape)
     node, outcome = (
-        replace(old.node, dist=dist, value=value),
+        observed_as(old.node, dist, rows.shape),
         replace(subject.outcome, positions=rows),
     )
     return with_variable(subject, old.graph.with_nodes(node), node, outcome, old.template[rows])
@@ -214,14 +222,14 @@ def _on_rows(subject: ModelledSubject, rows: Array) -> ModelledSubject:
 
 def _taken(dist: Variable, rows: Array, name: str) -> Variable:
     params = parameters(dist)
-    if params is None or any(core and reads_noise(x) for x, core in params):
+    if params is None or any(core and _is_distribution(x) for x, core in params):
         raise ValueError(
             f"The rows of the weighted {name!r} cannot be repeated for its distribution. Fit the "
             "model to the long data, with each row as often as its weight says."
         )
 
     def take(x: Variable, core: int) -> Variable:
-        if reads_noise(x):
+        if _is_distribution(x):
             return _taken(x, rows, name)
         if x.ndim == core or x.broadcastable[0]:
             return x

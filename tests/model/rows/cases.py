@@ -9,9 +9,13 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 import pymc as pm
+import xarray as xr
 from scipy import optimize, special
 
 import modelcheck as mc
+from modelcheck.model.inputs.reading import read_subjects
+from modelcheck.model.inputs.subject import only
+from modelcheck.model.rows.recognition import as_generated
 from tests.fits import grid_fit
 from tests.zoo import as_fit
 
@@ -300,3 +304,28 @@ def results(case, count, rng, fault=None, function=mc.check, n_replicates=200):
     fits = (case(rng, fault) for _ in range(count))
     options = {"n_replicates": n_replicates, "random_seed": rng, "progressbar": False}
     return [function(fit, model=model, **options) for fit, model in fits]
+
+
+def pvalues(case, count, rng, fault=None):
+    return [result.pvalue for result in results(case, count, rng, fault)]
+
+
+def quick(fit, model, **options):
+    return mc.check(fit, model=model, n_replicates=400, random_seed=0, **options)
+
+
+def subject_of(fit, model):
+    """Return the one variable as a check sees it."""
+    subjects = read_subjects(fit, model, None, seed=0)
+    return only(as_generated(subjects, "calibrated", np.random.default_rng(0)))
+
+
+def examined_along(result):
+    return {finding.by for finding in result.findings}
+
+
+def as_bambi(fit):
+    """Give an intercept ``a`` and a slope ``b`` the names that Bambi would."""
+    posterior = fit["posterior"].to_dataset().rename(a="Intercept", b="x")
+    posterior = posterior.assign_coords(chain=range(4), draw=range(100))
+    return xr.DataTree.from_dict({"posterior": posterior.assign_attrs(modeling_interface="bambi")})
