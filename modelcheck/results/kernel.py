@@ -26,8 +26,8 @@ class KernelResult(PValueResult):
         All ones, unless the columns were put on scales of their own.
     by_bandwidth
         ``bandwidth``, the ``biased`` and ``unbiased`` squared discrepancy, and the ``pvalue`` that
-        each would have on its own. ``compares`` says whether the kernel is on whole ``"rows"``, or
-        is the mean over single ``"columns"``.
+        each would have on its own. ``compares`` says whether the kernel is on whole ``"rows"``, is
+        weighted towards ``"sparse rows"``, or is the mean over single ``"columns"``.
     method
         ``"exact"`` for all pairs of rows, ``"approximate"`` for features at landmarks.
     """

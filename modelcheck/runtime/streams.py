@@ -37,6 +37,7 @@ class KernelStream(IntEnum):
     PLANE = 5
     LANDMARKS = 6
     BAND = 7
+    COVER = 8
 
 
 @unique

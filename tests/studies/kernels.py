@@ -1,13 +1,17 @@
-"""False-alarm rates of the kernel tests: ``python -m tests.studies.kernels [TRIALS [NAME...]]``."""
+"""False alarms of the kernel tests, and the power of the MMD against clusters and on chains.
+
+Run ``python -m tests.studies.kernels [TRIALS [NAME...]]``.
+"""
 
 import sys
+import warnings
 from functools import partial
 
 import numpy as np
 from scipy import stats
 
 import modelcheck as mc
-from tests.arrays.kernel.cases import DISCRETE_NULLS, KSD_NULLS, MMD_NULLS
+from tests.arrays.kernel.cases import DISCRETE_NULLS, KSD_NULLS, MMD_FAULTS, MMD_NULLS
 from tests.bounds import CHANCE
 
 
@@ -30,7 +34,8 @@ def report(name, run, trials):
     pvalues, outside = [], []
     for _ in range(trials):
         try:
-            result = run(rng)
+            with warnings.catch_warnings(action="ignore"):
+                result = run(rng)
         except ValueError as error:
             if "effective draws" not in str(error) and "almost constant" not in str(error):
                 raise
@@ -41,6 +46,7 @@ def report(name, run, trials):
     low, high = np.array(stats.binom.interval(1 - CHANCE, n, 0.05)) / n
     rate = np.mean(pvalues <= 0.05)
     verdict = "HIGH" if rate > high else "low" if rate < low else ""
+    verdict = "" if name.startswith("power") else verdict
     print(
         f"{name:42} at 5%: {rate:.3f} {verdict:4} at 1%: {np.mean(pvalues <= 0.01):.3f}  "
         f"band left: {np.mean(outside):.3f}  refused: {trials - n}",
@@ -53,6 +59,7 @@ def main(trials="400", *names):
         ("mmd", _mmd, MMD_NULLS),
         ("ksd", _ksd, KSD_NULLS),
         ("ksd discrete", _discrete, DISCRETE_NULLS),
+        ("power", _mmd, {name: (draw, {}) for name, draw in MMD_FAULTS.items()}),
     ):
         for name, case in cases.items():
             label = f"{prefix}: {name}"

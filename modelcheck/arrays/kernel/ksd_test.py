@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from modelcheck.arrays.kernel.dependence import arranged_note, listed, read_dependent
 from modelcheck.arrays.kernel.inputs import Sample, choose_method, count_landmarks, read_bandwidth
 from modelcheck.arrays.kernel.results import (
     BAND_SETS,
@@ -26,6 +27,7 @@ from modelcheck.stats.kernels.features import group_sums
 from modelcheck.stats.kernels.quadratic_forms import Resampled, Work
 from modelcheck.stats.kernels.radial import Kernel, resolve_kernel
 from modelcheck.stats.kernels.scaling import Frame, fit_frame, working_precision
+from modelcheck.stats.resampling.thinning import Order, order_of
 from modelcheck.stats.stein.dependence import LEAST_EFFECTIVE, Plan, plan_resampling
 from modelcheck.stats.stein.discrepancy import (
     COLUMN_BANDWIDTH,
@@ -79,7 +81,8 @@ def ksd_test(
     support
         ``(lower, upper)`` for a score function: numbers, None, or one of them for each column.
     dependent
-        Whether the draws are autocorrelated. ``"auto"`` takes chains to be, and tests plain rows.
+        Whether the draws are autocorrelated. ``"auto"`` takes chains to be, and tests plain rows;
+        rows that were only sorted or grouped count as independent.
     kernel
         ``"imq"``, ``"gaussian"`` or a `modelcheck.stats.kernels.Kernel` with derivatives.
     bandwidth
@@ -116,10 +119,7 @@ def ksd_test(
     >>> mc.ksd_test(x, lambda x: -x, random_seed=1).pvalue
     0.001
     """
-    if isinstance(dependent, np.bool_):
-        dependent = bool(dependent)
-    if not isinstance(dependent, bool) and not (isinstance(dependent, str) and dependent == "auto"):
-        raise ValueError(f"dependent={dependent!r} is not known. Use 'auto', True or False.")
+    declared = read_dependent(dependent)
     setup = _Setup(
         resolve_kernel(kernel),
         bandwidth if isinstance(bandwidth, str) else None,
@@ -131,29 +131,37 @@ def ksd_test(
     frame = setup.frame(sample.rows)
     rows = stein_rows(target, sample.rows, frame, setup.kernel)
     share = informative_share(rows)
-    plan = plan_resampling(rows, sample.n_chains, dependent, share)
+    plain = declared is False or (declared is None and sample.n_chains is None)
+    order = order_of(sample.rows) if plain else Order.SERIAL
+    arranged = order in (Order.SORTED, Order.GROUPED)
+    if arranged:
+        # The approximate method gives one multiplier to a run of rows, so runs must be random.
+        plan = Plan(setup.work.rng(KernelStream.SPLIT).permutation(len(sample.rows)))
+        notes += arranged_note("x", order) if declared is None else ()
+    else:
+        plan = plan_resampling(rows, sample.n_chains, declared, share)
     edges = []
     if target.logp is None and support is None:
         apart = sample.rows[plan.keep[:: plan.gap // 2 + 1]]
         edges = undeclared_edges(target, apart, frame.scale, sample.labels())
-    listed = None if plan.gap or method == "approximate" else enumerate_states(target, sample.rows)
-    by_column = None
-    if listed is None:
+    states = None if plan.gap or method == "approximate" else enumerate_states(target, sample.rows)
+    others: dict[str, tuple[Resampled, float]] = {}
+    if states is None:
         if share < 0.5 and share * len(sample.rows) < LEAST_EFFECTIVE:
             raise ValueError(
                 f"x is almost constant: about {share * len(sample.rows):.0f} values differ from "
                 f"their column's commonest, and the wild bootstrap needs {LEAST_EFFECTIVE}. Use "
                 "more draws, or mmd_test against draws from the target."
             )
-        rows = rows if len(plan.keep) == len(sample.rows) else rows.take(plan.keep)
+        rows = rows.take(plan.keep) if arranged or len(plan.keep) < len(sample.rows) else rows
         method = choose_method(method, len(plan.keep), setup.n_resamples)
         run = _all_pairs if method == "exact" else _binned
-        resampled, by_column, embedding = run(rows, plan, setup, frame)
+        resampled, others, embedding = run(rows, plan, setup, frame)
     else:
         method = "exact"
-        resampled, embedding, frame = _simulated(target, sample, *listed, setup)
+        resampled, embedding, frame = _simulated(target, sample, *states, setup)
 
-    best, fields = rank_bandwidths(resampled, embedding.bandwidths, frame, "KSD", -2, by_column)
+    best, fields = rank_bandwidths(resampled, embedding.bandwidths, frame, "KSD", -2, others)
     witness = build_witness(
         embedding,
         best,
@@ -167,8 +175,8 @@ def ksd_test(
     )
     if plan.gap:
         notes += (
-            f"The draws count as dependent: autocorrelation time {_listed(plan.times)}, thinned by "
-            f"{_listed(plan.strides)}, about {plan.efficiency * len(plan.keep):.0f} effective "
+            f"The draws count as dependent: autocorrelation time {listed(plan.times)}, thinned by "
+            f"{listed(plan.strides)}, about {plan.efficiency * len(plan.keep):.0f} effective "
             "draws.",
         )
     if edges and fields["pvalue"] <= 0.1:
@@ -183,14 +191,14 @@ def ksd_test(
         witness=witness,
         kernel=setup.kernel.name,
         method=method,
-        kind="wild bootstrap" if listed is None else "simulated",
-        calibration="approximate" if listed is None else "exact",
+        kind="wild bootstrap" if states is None else "simulated",
+        calibration="approximate" if states is None else "exact",
         notes=notes,
         random_seed=setup.work.seed,
     )
 
 
-type _ByColumn = tuple[Resampled, float] | None
+type _ByColumn = dict[str, tuple[Resampled, float]]
 
 
 @dataclass(frozen=True)
@@ -213,9 +221,9 @@ class _Setup:
 
     def by_column(self, rows: SteinRows, plan: Plan, groups: Array, dtype: type) -> _ByColumn:
         if self.rule or self.fixed is not None or rows.points.shape[1] == 1:
-            return None
+            return {}
         found = columnwise_ksd(rows, plan, groups, self.n_resamples, dtype, self.work)
-        return found, COLUMN_BANDWIDTH
+        return {"columns": (found, COLUMN_BANDWIDTH)}
 
     def band_weights(self, observed: Array, draw: Callable[..., Array], total: float) -> Array:
         weights = draw(self.work.rng(KernelStream.BAND), BAND_SETS)
@@ -279,8 +287,3 @@ def _simulated(
 
     resampled = counted_ksd(rows, counts, draw, bandwidths, setup.n_resamples, setup.work)
     return resampled, Embedding(rows, setup.band_weights(counts, draw, n), bandwidths, float), frame
-
-
-def _listed(values: tuple[float, ...]) -> str:
-    low, high = (f"{value:.3g}" for value in (min(values), max(values)))
-    return low if low == high else f"{low} to {high}"

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from modelcheck.arrays.kernel.dependence import read_dependent, thinned
 from modelcheck.arrays.kernel.inputs import (
     Sample,
     choose_method,
@@ -21,15 +22,18 @@ from modelcheck.stats.kernels.bandwidths import Ladder, choose_bandwidths
 from modelcheck.stats.kernels.features import KernelRows, choose_landmarks
 from modelcheck.stats.kernels.mmd import (
     COLUMN_BANDWIDTH,
+    Split,
     approximate_mmd,
     columnwise_mmd,
     exact_mmd,
+    feature_mmd,
     split_bins,
     split_rows,
 )
 from modelcheck.stats.kernels.quadratic_forms import Resampled, Work
 from modelcheck.stats.kernels.radial import FunctionKernel, Kernel, resolve_kernel
 from modelcheck.stats.kernels.scaling import Frame, fit_frame, working_precision
+from modelcheck.stats.kernels.sparse import SparseFeatures, covering_landmarks, sparse_bandwidth
 
 
 @keeping_warnings()
@@ -37,6 +41,7 @@ def mmd_test(
     x: Any,
     y: Any,
     *,
+    dependent: bool | str = "auto",
     kernel: Any = "gaussian",
     bandwidth: Any = None,
     n_resamples: int = 999,
@@ -54,28 +59,31 @@ def mmd_test(
     random permutations of the pooled rows. Scales, components, bandwidths and landmarks are chosen
     without regard to which sample a row is in, so the p-value is exact for either method.
 
-    Rows must be independent, and ``y`` must not come from a model that was fitted to ``x``: use
-    `mmd_check` for that.
+    Autocorrelated draws are thinned first, and the p-value is then approximate. ``y`` must not come
+    from a model that was fitted to ``x``: use `mmd_check` for that.
 
     Parameters
     ----------
     x, y
         The data and the model's sample. Rows are observations, of any shape. Named columns are
         matched by name, and the dimensions ``chain`` and ``draw`` of a DataArray become rows.
+    dependent
+        Whether the draws are autocorrelated. ``"auto"`` tests each sample for that; plain rows
+        that were only sorted or grouped count as independent.
     kernel
         ``"gaussian"``, ``"laplace"``, ``"imq"``, a `modelcheck.stats.kernels.Kernel`, or a function
         of an (n, d) and an (m, d) array that returns the (n, m) matrix. With ``bandwidth=None``
         such a function gets the rows as they are.
     bandwidth
-        None combines six unit-free bandwidths, and a comparison of each column on its own.
-        Otherwise a number in the data's units, a list of
-        numbers to combine, ``"median"`` (the median positive distance) or ``"cv"`` (the best
-        five-fold likelihood of a density estimate).
+        None combines six unit-free bandwidths, a kernel for sparse regions, and a comparison of
+        each column on its own. Otherwise a number in the data's units, a list of numbers to
+        combine, ``"median"`` (the median positive distance) or ``"cv"`` (the best five-fold
+        likelihood of a density estimate).
     n_resamples
         The number of permutations.
     method
         ``"exact"`` uses all pairs of rows, in bounded memory. ``"approximate"`` takes linear time.
-        ``"auto"`` is exact up to 5,000 rows in all.
+        ``"auto"`` is exact up to 5,000 rows in all, after thinning.
     estimator
         Whether the ``"unbiased"`` or the ``"biased"`` estimate is the statistic. Both are reported.
     pca
@@ -107,13 +115,16 @@ def mmd_test(
     n_resamples = count("n_resamples", n_resamples)
     unbiased = one_of("estimator", estimator, ("unbiased", "biased")) == "unbiased"
     work = Work(resolve_seed(random_seed), executor, progressbar)
+    declared = read_dependent(dependent)
     first, second = read_pair(x, y)
-    m, n = len(first.rows), len(second.rows)
+    in_x, in_y = thinned("x", first, declared), thinned("y", second, declared)
+    kept_x, kept_y = np.arange(len(first.rows))[in_x.keep], np.arange(len(second.rows))[in_y.keep]
+    m, n = len(kept_x), len(kept_y)
     method = choose_method(method, m + n, n_resamples)
-    notes: tuple[str, ...] = ()
+    notes = in_x.notes + in_y.notes
     if min(m, n) == 1:
         unbiased = False
-        notes = (
+        notes += (
             "One sample is a single row, so there is no unbiased estimate, and the test asks only "
             "whether that row is an outlier.",
         )
@@ -124,9 +135,11 @@ def mmd_test(
     frame = _frame(
         pooled, kernel, fixed is not None, standardize, pca, work.rng(KernelStream.FRAME)
     )
-    points = frame(pooled.rows)
+    every = frame(pooled.rows)
     # Placeholders such as 1e300 stay far from everything, but can still be squared.
-    np.clip(points, -1e60, 1e60, out=points)
+    np.clip(every, -1e60, 1e60, out=every)
+    kept = np.concatenate([kept_x, len(first.rows) + kept_y])
+    points = every if m + n == len(every) else every[kept]
     if fixed is None:
         bandwidths = choose_bandwidths(
             points, bandwidth, work.rng(KernelStream.BANDWIDTHS), Ladder()
@@ -141,6 +154,8 @@ def mmd_test(
     split = (split_rows if method == "exact" else split_bins)(m, n, work.rng(KernelStream.SPLIT))
     rows = KernelRows(points.take(split.order, axis=0), kernel)
     options: dict[str, Any] = {"n_resamples": n_resamples, "dtype": dtype, "work": work}
+    default = fixed is None and bandwidth is None
+    cover = covering_landmarks(points, work.rng(KernelStream.COVER)) if default else None
     landmarks = sums = values = None
     if method == "exact":
         resampled, at_rows = exact_mmd(rows, split, bandwidths, unbiased=unbiased, **options)
@@ -148,16 +163,30 @@ def mmd_test(
         landmarks = choose_landmarks(
             points, count_landmarks(points.shape[1]), work.rng(KernelStream.LANDMARKS)
         )
+        if cover is not None:
+            # Random landmarks can miss a small cluster, and the witness would then be blind to it.
+            landmarks = np.unique(np.vstack([landmarks[len(cover[1]) :], cover[1]]), axis=0)
         resampled, sums = approximate_mmd(
             rows, split, landmarks, bandwidths, unbiased=unbiased, **options
         )
-    by_column = None
-    if fixed is None and bandwidth is None and pca is None and points.shape[1] > 1:
-        by_column = columnwise_mmd(rows, split, unbiased=unbiased, **options), COLUMN_BANDWIDTH
-    best, fields = rank_bandwidths(resampled, bandwidths, frame, "MMD", by_column=by_column)
-    if by_column is not None and fields["pvalue"] <= 0.05:
-        notes += _column_note(by_column[0], fields["by_bandwidth"]["pvalue"], pooled.labels())
-    if method == "exact":
+    others = {}
+    if cover is not None:
+        width = sparse_bandwidth(bandwidths[-1], points.shape[1])
+        sparse = SparseFeatures.of(rows.points, np.vstack(cover), width)
+        features = sparse.sums(split.groups)
+        others["sparse rows"] = feature_mmd(lambda: [features], split, unbiased, **options), width
+        if pca is None and points.shape[1] > 1:
+            by_column = columnwise_mmd(rows, split, unbiased=unbiased, **options)
+            others["columns"] = by_column, COLUMN_BANDWIDTH
+    best, fields = rank_bandwidths(resampled, bandwidths, frame, "MMD", 0, others)
+    # The witness belongs to a kernel on whole rows, so say where any other sees more.
+    pvalues = fields["by_bandwidth"].groupby("compares")["pvalue"].min()
+    clearer = pvalues.index[(pvalues < pvalues["rows"]) & (fields["pvalue"] <= 0.05)]
+    if "sparse rows" in clearer:
+        notes += (_sparse_note(sparse, features, split, kept[split.order], len(first.rows)),)
+    if "columns" in clearer:
+        notes += (_column_note(by_column, pooled.labels()),)
+    if method == "exact" and m + n == len(every):
         values = at_rows[best, np.argsort(split.order)]
 
     weights = split.draw(
@@ -166,7 +195,15 @@ def mmd_test(
     weights[0] = split.weights(split.in_x, float)
     embedding = Embedding(rows, weights, bandwidths, dtype, split.groups, landmarks, sums)
     witness = build_witness(
-        embedding, best, pooled, points, frame, work, n_data=m, values=values, factor=1 / (m * n)
+        embedding,
+        best,
+        pooled,
+        every,
+        frame,
+        work,
+        n_data=len(first.rows),
+        values=values,
+        factor=1 / (m * n),
     )
     return KernelResult(
         **fields,
@@ -174,7 +211,7 @@ def mmd_test(
         kernel=kernel.name,
         method=method,
         kind="permutation",
-        calibration="exact",
+        calibration="approximate" if in_x.estimated or in_y.estimated else "exact",
         notes=notes,
         random_seed=work.seed,
     )
@@ -205,13 +242,23 @@ def _frame(
     return frame
 
 
-def _column_note(by_column: Resampled, pvalues: Any, labels: tuple[str, ...]) -> tuple[str, ...]:
-    if pvalues.iloc[-1] >= pvalues.iloc[:-1].min():
-        return ()
+def _sparse_note(
+    sparse: SparseFeatures, features: Array, split: Split, places: Array, n_x: int
+) -> str:
+    rows = places[sparse.culprits(split.weights(split.in_x, float) @ features)]
+    in_x, in_y = rows[rows < n_x], rows[rows >= n_x] - n_x
+    name, own = ("x", in_x) if len(in_x) / split.m > len(in_y) / split.n else ("y", in_y)
+    return (
+        f"The difference shows best where rows are sparse: {len(in_x):,} rows of x and "
+        f"{len(in_y):,} of y lie there, such as rows {own[:3].tolist()} of {name}."
+    )
+
+
+def _column_note(by_column: Resampled, labels: tuple[str, ...]) -> str:
     worst = ", ".join(labels[j] for j in np.argsort(-by_column.statistics[0])[:3])
     return (
         f"The difference shows best in single columns, most in {worst}. Test one on its own to "
-        "see its witness.",
+        "see its witness."
     )
 
 

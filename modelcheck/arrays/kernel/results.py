@@ -1,5 +1,6 @@
 """Turn resampled discrepancies into a p-value and a witness, for either kernel test."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -107,20 +108,20 @@ def rank_bandwidths(
     bandwidths: Array,
     frame: Frame,
     name: str,
-    power: int = 0,
-    by_column: tuple[Resampled, float] | None = None,
+    power: int,
+    others: Mapping[str, tuple[Resampled, float]],
 ) -> tuple[int, dict[str, Any]]:
     """Return the number of the most telling bandwidth, and the result's fields for the p-value.
 
-    The discrepancy has the dimension ``length ** power``. ``by_column`` holds statistics of single
-    columns and their bandwidth; their mean joins the others as one more.
+    The discrepancy has the dimension ``length ** power``. ``others`` maps what a further kernel
+    compares to its statistics and bandwidth; the mean of those statistics joins the rest as one.
     """
     unit = common_unit(frame)
     labels, lengths = ["rows"] * len(bandwidths), bandwidths
-    if by_column is not None:
-        parts = zip(vars(resampled).values(), vars(by_column[0]).values(), strict=True)
+    for label, (found, bandwidth) in others.items():
+        parts = zip(vars(resampled).values(), vars(found).values(), strict=True)
         resampled = Resampled(*(np.append(a, b.mean(axis=-1, keepdims=True), -1) for a, b in parts))
-        labels, lengths = [*labels, "columns"], np.append(bandwidths, by_column[1])
+        labels, lengths = [*labels, label], np.append(lengths, bandwidth)
     statistics, tolerance = resampled.statistics, resampled.tolerance
     tails = [
         tail_probability(column[0], column[1:], tolerance=slack)

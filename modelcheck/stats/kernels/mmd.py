@@ -142,7 +142,7 @@ def approximate_mmd(
     features = [
         part @ whitener(rows.kernel, landmarks, h) for part, h in zip(sums, bandwidths, strict=True)
     ]
-    return _feature_mmd(lambda: features, split, unbiased, n_resamples, dtype, work), sums
+    return feature_mmd(lambda: features, split, unbiased, n_resamples, dtype, work), sums
 
 
 def columnwise_mmd(
@@ -169,10 +169,10 @@ def columnwise_mmd(
                 counts = np.bincount(split.groups * len(steps) + cells, minlength=size)
                 yield counts.reshape(-1, len(steps)) @ root
 
-    return _feature_mmd(features, split, unbiased, n_resamples, dtype, work)
+    return feature_mmd(features, split, unbiased, n_resamples, dtype, work)
 
 
-def _feature_mmd(
+def feature_mmd(
     features: Callable[[], Iterable[Array]],
     split: Split,
     unbiased: bool,

@@ -1,6 +1,7 @@
-"""How much of a series' dependence is lost when it is cut into blocks."""
+"""How dependent a series is, and how much of that is lost when it is cut into blocks."""
 
 import numpy as np
+from scipy import fft
 from scipy.linalg import solve_toeplitz
 
 from modelcheck.runtime.arguments import Array
@@ -8,6 +9,8 @@ from modelcheck.runtime.arguments import Array
 # Automatic blocks are long enough to keep all but this share of the variance of a mean.
 LOST_SHARE = 0.03
 FEWEST_BLOCKS = 8
+# Autocorrelation times are estimated from at most this many draws of a chain.
+LONGEST_WINDOW = 2**17
 
 
 def autocorrelations(series: Array) -> Array:
@@ -32,6 +35,33 @@ def autocorrelations(series: Array) -> Array:
     recursion = np.r_[1.0, -solve_toeplitz(sample[:order], sample[1 : order + 1])]
     # The fit reproduces the sample's first lags, and its recursion continues them.
     return lfilter(np.convolve(recursion, sample[:order])[:order], recursion, impulse)
+
+
+def autocorrelation_times(series: Array) -> Array:
+    """Return Geyer's initial monotone estimate, at least 1, for each row of ``series``.
+
+    A constant row gives 1, unless all are: a chain that never moves counts as one draw.
+    """
+    n = series.shape[1]
+    if not np.ptp(series, axis=1).any():
+        return np.full(len(series), float(n))
+    times, size = np.ones(len(series)), fft.next_fast_len(2 * n, real=True)
+    for start in range(0, len(series) if n > 1 else 0, 16):
+        part = series[start : start + 16]
+        spectrum = np.abs(fft.rfft(part - part.mean(axis=1, keepdims=True), size)) ** 2
+        covariances = fft.irfft(spectrum, size)[:, : n - n % 2]
+        correlations = covariances / np.maximum(covariances[:, :1], 1e-20)
+        pairs = np.minimum.accumulate(correlations[:, ::2] + correlations[:, 1::2], axis=1)
+        times[start : start + 16] = 2 * pairs.clip(0).sum(axis=1) - 1
+    return times.clip(1)
+
+
+def squashed(rows: Array) -> Array:
+    """Return each column as a unit-free series between -1 and 1, which no outlier rules."""
+    values = np.array(rows.T, order="C")
+    values -= np.median(values[:, :: 1 + values.shape[1] // 512], axis=1, keepdims=True)
+    values /= np.maximum(2 * np.abs(values).mean(axis=1, keepdims=True), 1e-100)
+    return np.tanh(values)
 
 
 def kept_share(correlations: Array, length: float) -> float:

@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy import fft, ndimage, special
+from scipy import ndimage, special
 
 from modelcheck.runtime.arguments import Array
 from modelcheck.stats.resampling.permutations import random_bits
+from modelcheck.stats.resampling.serial import LONGEST_WINDOW, autocorrelation_times, squashed
 from modelcheck.stats.stein.operators import SteinRows
 
 LEAST_EFFECTIVE = 30
 LEAST_CHAIN = 10
-LONGEST_WINDOW = 2**17
 
 
 @dataclass(frozen=True)
@@ -49,16 +49,16 @@ class Plan:
 
 
 def plan_resampling(
-    rows: SteinRows, n_chains: int | None, dependent: bool | str, share: float = 1.0
+    rows: SteinRows, n_chains: int | None, dependent: bool | None, share: float = 1.0
 ) -> Plan:
     """Estimate each chain's autocorrelation time, and set the thinning and multipliers from it.
 
-    With ``"auto"``, chains count as dependent, and plain rows do if they are autocorrelated.
+    With None, chains count as dependent, and plain rows do if they are autocorrelated.
     ``share`` is the part of the rows that carries information.
     """
     n = len(rows.points)
     independent = Plan(np.arange(n))
-    if not dependent:
+    if dependent is False:
         return independent
     length = n // (n_chains or 1)
     chains = [
@@ -81,7 +81,7 @@ def plan_resampling(
             f"x has about {effective * share:.0f} effective draws ({len(times)} chain(s) of "
             f"{length}, autocorrelation time {times.max():.0f}), and the test needs "
             f"{LEAST_EFFECTIVE}, in chains of at least {LEAST_CHAIN}. Run longer chains. If the "
-            "rows are independent and were only sorted, pass dependent=False."
+            "rows are independent, pass dependent=False."
         )
     strides = np.maximum(1, times // 2).astype(int)
     keep = np.concatenate([i * length + np.arange(0, length, s) for i, s in enumerate(strides)])
@@ -97,33 +97,11 @@ def plan_resampling(
     )
 
 
-def autocorrelation_times(series: Array) -> Array:
-    """Return Geyer's initial monotone estimate, at least 1, for each row of ``series``.
-
-    A constant row gives 1, unless all are: a chain that never moves counts as one draw.
-    """
-    n = series.shape[1]
-    if not np.ptp(series, axis=1).any():
-        return np.full(len(series), float(n))
-    times, size = np.ones(len(series)), fft.next_fast_len(2 * n, real=True)
-    for start in range(0, len(series) if n > 1 else 0, 16):
-        part = series[start : start + 16]
-        spectrum = np.abs(fft.rfft(part - part.mean(axis=1, keepdims=True), size)) ** 2
-        covariances = fft.irfft(spectrum, size)[:, : n - n % 2]
-        correlations = covariances / np.maximum(covariances[:, :1], 1e-20)
-        pairs = np.minimum.accumulate(correlations[:, ::2] + correlations[:, 1::2], axis=1)
-        times[start : start + 16] = 2 * pairs.clip(0).sum(axis=1) - 1
-    return times.clip(1)
-
-
 def _series(rows: SteinRows) -> Array:
     """Return bounded functions of each column's location, spread and score, one in each row."""
     pull = rows.drift if rows.up is None or rows.down is None else rows.drift + rows.up - rows.down
-    values = np.ascontiguousarray(np.hstack([rows.points, pull]).T)
-    values -= np.median(values[:, :: 1 + values.shape[1] // 512], axis=1, keepdims=True)
-    values /= np.maximum(2 * np.abs(values).mean(axis=1, keepdims=True), 1e-100)
-    squashed = np.tanh(values)
-    return np.vstack([squashed, np.abs(squashed[: rows.points.shape[1]])])
+    values = squashed(np.hstack([rows.points, pull]))
+    return np.vstack([values, np.abs(values[: rows.points.shape[1]])])
 
 
 def _autocorrelated(series: Array) -> tuple[bool, bool]:

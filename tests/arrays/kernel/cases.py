@@ -38,6 +38,15 @@ def _normal(d):
     return lambda rng, n: rng.normal(size=(n, d))
 
 
+def _series(rho, d=1):
+    return lambda rng, n: autoregression(rng, rho, n, d)
+
+
+def with_cluster(rng, n, d, share, distance=30):
+    """Return normal rows, each of which is moved along the first column with that chance."""
+    return rng.normal(size=(n, d)) + np.outer(rng.random(n) < share, distance * np.eye(1, d))
+
+
 def _mostly_zeros(rng, n):
     return rng.poisson(2, n) * (rng.random(n) < 0.17)
 
@@ -57,6 +66,53 @@ MMD_NULLS = {
     "approximate": (_pair(_normal(3), 300, 500), {"method": "approximate"}),
     "approximate, 85% zeros": (_pair(_mostly_zeros, 400, 400), {"method": "approximate"}),
     "approximate, 20 against 2000": (_pair(_normal(1), 20, 2000), {"method": "approximate"}),
+    "a distant 1% in both": (_pair(lambda rng, n: with_cluster(rng, n, 2, 0.01), 200, 300), {}),
+    "sorted": (_pair(lambda rng, n: np.sort(rng.normal(size=n)), 60, 80), {}),
+    "AR 0.15": (_pair(_series(0.15), 200, 200), {}),
+    "AR 0.3": (_pair(_series(0.3), 100, 100), {}),
+    "AR -0.7": (_pair(_series(-0.7), 200, 200), {}),
+    "AR 0.9": (_pair(_series(0.9), 1000, 1000), {}),
+    "AR 0.9, 150 rows": (_pair(_series(0.9), 150, 150), {}),
+    "AR 0.9, 300 rows": (_pair(_series(0.9), 300, 300), {}),
+    "AR 0.9, 20 dimensions": (_pair(_series(0.9, 20), 2000, 2000), {}),
+    "AR 0.1, 50 dimensions": (_pair(_series(0.1, 50), 100, 100), {}),
+    "AR 0.98 against 100 independent rows": (
+        lambda rng: (rng.normal(size=100), autoregression(rng, 0.98, 5000)),
+        {},
+    ),
+    "chains of 0.5 and 0.95": (_pair(lambda rng, n: chains(rng, [0.5, 0.95], n), 500, 500), {}),
+    "16 chains of 100, AR 0.95": (_pair(lambda rng, n: chains(rng, [0.95] * 16, n), 100, 100), {}),
+    "Metropolis": (_pair(lambda rng, n: metropolis(rng, n, 10.0), 1000, 1000), {}),
+}
+
+
+def _moved(n, d, count, distance=30):
+    def draw(rng):
+        x, y = rng.normal(size=(2, n, d))
+        x[:count, 0] += distance
+        return x, y
+
+    return draw
+
+
+def _scattered(rng):
+    x, y = rng.normal(size=(2, 3000, 10))
+    x[rng.choice(3000, 30, replace=False)] *= 30
+    return x, y
+
+
+def _shifted_series(rho, n, shift):
+    return lambda rng: (autoregression(rng, rho, n) + shift, autoregression(rng, rho, n))
+
+
+# Name: two samples that differ
+MMD_FAULTS = {
+    "100 of 10,000 rows moved by 30 sd": _moved(10_000, 1, 100),
+    "20 of 10,000 rows moved by 8 sd in one of 10 columns": _moved(10_000, 10, 20, 8),
+    "12 of 400 rows moved by 30 sd": _moved(400, 1, 12),
+    "30 of 3,000 rows scattered 30 times as widely, 10 columns": _scattered,
+    "AR 0.9, 2,000 rows, shifted by 1.2 sd": _shifted_series(0.9, 2000, 1.2),
+    "AR 0.9, 2,000 rows, shifted by 0.5 sd": _shifted_series(0.9, 2000, 0.5),
 }
 
 POSITIVE = {"support": (0, np.inf)}
@@ -94,6 +150,7 @@ KSD_NULLS = {
         lambda x: -np.ones_like(x),
         POSITIVE | LINEAR,
     ),
+    "approximate, sorted": (lambda rng: np.sort(rng.normal(size=600)), normal_score, LINEAR),
     "AR 0.15": (lambda rng: autoregression(rng, 0.15, 200), normal_score, {}),
     "AR 0.3": (lambda rng: autoregression(rng, 0.3, 200), normal_score, {}),
     "AR -0.7": (lambda rng: autoregression(rng, -0.7, 300), normal_score, {}),

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import modelcheck as mc
-from modelcheck.stats.stein.dependence import Plan, autocorrelation_times
+from modelcheck.stats.resampling.serial import autocorrelation_times
+from modelcheck.stats.stein.dependence import Plan
 from tests.arrays.kernel.cases import KSD_NULLS, autoregression, chains, normal_score
 from tests.bounds import assert_false_alarms, assert_power
 
@@ -134,14 +135,22 @@ def test_each_chain_is_thinned_by_its_own_time():
     "draw",
     [
         lambda rng: autoregression(rng, 0.98, 300),
-        lambda rng: np.sort(rng.normal(size=200)),
         lambda rng: chains(rng, [0.0, 0.0], 200) * 0,
     ],
-    ids=["short", "sorted", "stuck"],
+    ids=["short", "stuck"],
 )
 def test_too_few_effective_draws_are_refused(draw):
     with pytest.raises(ValueError, match=r"effective draws.*dependent=False"):
         mc.ksd_test(draw(np.random.default_rng(0)), normal_score)
+
+
+@pytest.mark.parametrize("method", ["exact", "approximate"])
+@pytest.mark.parametrize("dependent", ["auto", False])
+def test_sorted_rows_are_tested_as_independent_ones(method, dependent):
+    x = np.sort(np.random.default_rng(0).normal(size=1000))
+    options = {"method": method, "dependent": dependent, "n_resamples": 99, "random_seed": 0}
+    assert mc.ksd_test(x, normal_score, **options).pvalue > 0.01
+    assert mc.ksd_test(x + 0.25, normal_score, **options).pvalue == 0.01
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The two-sample test."""
 
 import itertools
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,10 +11,11 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
+from sklearn.datasets import load_digits
 
 import modelcheck as mc
 from modelcheck.stats.kernels import quadratic_forms
-from tests.arrays.kernel.cases import MMD_NULLS
+from tests.arrays.kernel.cases import MMD_FAULTS, MMD_NULLS, autoregression, chains
 from tests.bounds import assert_false_alarms, assert_power
 
 METHODS = ("exact", "approximate")
@@ -91,6 +93,7 @@ def test_pvalue_matches_enumeration():
     assert result.pvalue == pytest.approx(np.mean(null >= null[0] - 1e-12), abs=4 * result.mcse)
 
 
+@pytest.mark.filterwarnings("ignore:The draws of")
 @pytest.mark.parametrize("name", MMD_NULLS)
 def test_false_alarms(name):
     draw, options = MMD_NULLS[name]
@@ -113,6 +116,73 @@ def test_power(method, change):
         mc.mmd_test(change(x), y, method=method, n_resamples=99, random_seed=0) for x, y in pairs
     )
     assert_power([result.pvalue for result in results], 0.95)
+
+
+@pytest.mark.parametrize("name", [name for name in MMD_FAULTS if "0.5 sd" not in name])
+def test_power_against_clusters_and_on_chains(name):
+    rng = np.random.default_rng(0)
+    results = (
+        mc.mmd_test(*MMD_FAULTS[name](rng), n_resamples=199, random_seed=rng) for _ in range(12)
+    )
+    assert_power([result.pvalue for result in results], 0.8)
+
+
+@pytest.mark.parametrize("n", [1000, 5000])
+def test_a_distant_cluster_is_pointed_out(n):
+    x, y = samples(n, n, 2)
+    y[100 :: n // 18] += 30
+    result, moved = mc.mmd_test(x, y, random_seed=0), np.flatnonzero(y[:, 0] > 15)
+    [note] = result.notes
+    assert f"0 rows of x and {len(moved)} of y" in note
+    assert set(json.loads(note[note.index("[") : note.index("]") + 1])) <= set(moved)
+    assert result.witness([[30, 30]]) < 0
+
+
+ARRANGEMENTS = {
+    "ascending": lambda z: z[np.argsort(z[:, 0])],
+    "descending, tied": lambda z: np.round(z[np.argsort(-z[:, -1])]),
+    "by size": lambda z: z[np.argsort(np.linalg.norm(z, axis=1))],
+    "by a noisy key": lambda z: z[np.argsort(z.sum(axis=1) + np.sin(np.arange(len(z))))],
+    "within groups": lambda z: z[np.lexsort((z[:, 0], np.arange(len(z)) % 5))],
+    "by class": lambda z: z + 3 * (np.arange(len(z)) // 100)[:, None],
+}
+
+
+@pytest.mark.parametrize("d", [1, 4])
+@pytest.mark.parametrize("name", ARRANGEMENTS)
+def test_sorted_and_grouped_rows_count_as_independent(name, d):
+    x, y = map(ARRANGEMENTS[name], samples(300, 300, d, 0.3))
+    found, expected = (
+        mc.mmd_test(x, y, dependent=option, n_resamples=19, random_seed=0)
+        for option in ("auto", False)
+    )
+    assert found.null_distribution.equals(expected.null_distribution)
+    assert "count as independent" in found.notes[0]
+
+
+def test_only_the_dependent_sample_is_thinned():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=100), chains(rng, [0.8] * 4, 1000)
+    result = mc.mmd_test(x, y, n_resamples=19, random_seed=0)
+    [note] = result.notes
+    # The correlation 0.8 ** h falls to 0.04 at h = 15.
+    assert int(note.split("so ")[1].split()[0]) == pytest.approx(4000 / 15, rel=0.35)
+    assert note.startswith("The draws of y")
+    assert result.calibration == "approximate"
+    np.testing.assert_allclose(
+        result.witness.observations.witness[100:], result.witness(y.values.ravel()), atol=1e-5
+    )
+    assert mc.mmd_test(x, y, dependent=False, n_resamples=19).calibration == "exact"
+    assert mc.mmd_test(x, x, dependent=True, n_resamples=19).calibration == "approximate"
+
+
+def test_few_effective_draws_are_doubted_or_refused():
+    x = autoregression(np.random.default_rng(0), 0.9, 300)
+    with pytest.warns(UserWarning, match="only a gross difference") as caught:
+        mc.mmd_test(x, x[::-1], n_resamples=19)
+    assert caught[0].filename == __file__
+    with pytest.raises(ValueError, match=r"effective draws.*dependent=False"):
+        mc.mmd_test(np.sort(x, axis=0), x, dependent=True)
 
 
 @pytest.mark.parametrize("bandwidth", [None, "median"])
@@ -219,6 +289,7 @@ def test_large_samples_take_the_linear_method_and_refuse_the_exact_one():
         ({"kernel": lambda a, b: a - b.T}, "symmetric"),
         ({"kernel": lambda a, b: np.nan * a @ b.T}, "kernel's matrix has"),
         ({"kernel": lambda a, b: 1.0}, "one value for each pair"),
+        ({"dependent": "yes"}, "dependent='yes'"),
         ({"pca": 2}, "pca=2"),
         ({"n_resamples": 0}, "n_resamples=0"),
         ({"bandwidth": 1, "standardize": True}, "own units"),
@@ -227,3 +298,11 @@ def test_large_samples_take_the_linear_method_and_refuse_the_exact_one():
 def test_bad_input_is_named(change, message):
     with pytest.raises((ValueError, TypeError), match=message):
         mc.mmd_test(**({"x": [1, 2, 3], "y": [2, 4, 5]} | change))
+
+
+def test_a_real_table_sorted_by_class_keeps_all_its_rows():
+    digits = load_digits()
+    x = digits.data[np.argsort(digits.target, kind="stable")]
+    y = np.random.default_rng(0).permuted(x, axis=0)[:100]
+    result = mc.mmd_test(x, y, bandwidth="median", n_resamples=19, random_seed=0)
+    assert "look grouped" in result.notes[0]
