@@ -30,7 +30,11 @@ def run(arguments: Namespace) -> bool:
     with redirect_stdout(sys.stderr), warnings.catch_warnings():
         # These are printed among the result's notes.
         warnings.simplefilter("ignore", ComparisonWarning)
-        result = {"check": _check, "compare": _compare, "demo": _demo}[arguments.command](arguments)
+        command = {"check": _check, "compare": _compare, "demo": _demo}[arguments.command]
+        result = command(arguments)
+        needed = _replicates_needed(result, arguments.fail_below)
+        if needed and arguments.model and arguments.replicates is None:
+            result = command(Namespace(**vars(arguments) | {"replicates": needed}))
     passed = _passes(result, arguments.fail_below)
     text = json.dumps(as_record(result), indent=2) if arguments.json else str(result)
     try:
@@ -44,21 +48,24 @@ def run(arguments: Namespace) -> bool:
     return passed
 
 
-def _passes(result: Any, level: float | None) -> bool:
-    if level is None:
-        return True
-    if result.pvalue < level:
-        return False
+def _replicates_needed(result: Any, level: float | None) -> int | None:
+    """Return how many replicates it takes to reach the level, if the result has too few."""
+    if level is None or result.pvalue < level:
+        return None
     check = result if isinstance(result, CheckResult) else result.checks[result.best]
+    needed = math.ceil(_LEAST_EXCEEDANCES * len(check.variables) / level)
+    return needed if needed > check.n_replicates else None
+
+
+def _passes(result: Any, level: float | None) -> bool:
     # A gate that cannot close would wave every model through.
-    if level * check.n_replicates < _LEAST_EXCEEDANCES * len(check.variables):
-        needed = math.ceil(_LEAST_EXCEEDANCES * len(check.variables) / level)
+    if needed := _replicates_needed(result, level):
         raise ValueError(
-            f"--fail-below {level:g} might never fail with {check.n_replicates} replicates, since "
-            f"no p-value falls much below one over their number. Raise the level, or use "
-            f"--replicates {needed} with a model or with enough stored draws."
+            f"--fail-below {level:g} might never fail with so few replicates, since no p-value "
+            f"falls much below one over their number. Raise the level, or use --replicates "
+            f"{needed} with a model or with enough stored draws."
         )
-    return True
+    return level is None or result.pvalue >= level
 
 
 def _check(arguments: Namespace) -> Any:

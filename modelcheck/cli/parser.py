@@ -80,7 +80,8 @@ def _add_shared(parser: ArgumentParser, judged: str) -> None:
         "--replicates",
         type=_natural,
         metavar="N",
-        help="replicated data sets (default: 500 to 2000, by the size of the data)",
+        help="replicated data sets (default: 500 to 2000, by the size of the data, or what "
+        "--fail-below needs)",
     )
     parser.add_argument(
         "--fail-below", type=_level, metavar="P", help=f"exit with status 1 if {judged} is under P"

@@ -143,3 +143,10 @@ def test_demo(run, files):
     assert "Student's t:\n  No misfit found" in out
     assert "normal:\n  The model does not fit" in out
     assert (files / "modelcheck-demo.html").read_text(encoding="utf-8").count("<img") >= 6
+
+
+def test_a_low_level_gets_the_replicates_that_it_needs(run):
+    line = "check line.nc --model models.py:line --seed 1 --fail-below 0.0002 --json"
+    status, out, _ = run(line)
+    assert status == 1
+    assert json.loads(out)["pvalue"] < 0.0002
