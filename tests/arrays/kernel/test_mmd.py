@@ -98,10 +98,18 @@ def test_pvalue_matches_enumeration():
 def test_false_alarms(name):
     draw, options = MMD_NULLS[name]
     rng = np.random.default_rng(1)
-    results = [
-        mc.mmd_test(*draw(rng), n_resamples=49, random_seed=rng, **options) for _ in range(40)
-    ]
-    assert_false_alarms([result.pvalue for result in results], 0.3)
+    pvalues, refusals = [], []
+    for _ in range(40):
+        try:
+            pvalues.append(
+                mc.mmd_test(*draw(rng), n_resamples=49, random_seed=rng, **options).pvalue
+            )
+        except ValueError as error:
+            refusals.append(str(error))
+    # Only this case is near the limit: 150 rows are worth 8 draws, and the test needs 5.
+    assert len(refusals) <= (4 if name == "AR 0.9, 150 rows" else 0)
+    assert all("effective draws" in message for message in refusals)
+    assert_false_alarms(pvalues, 0.3)
 
 
 @pytest.mark.parametrize("method", METHODS)
