@@ -3,11 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
-from modelcheck.checks.setup import set_up
+import numpy as np
+
+from modelcheck.checks.setup import MOST_REPLICATES, Setup, set_up
 from modelcheck.diagnoses.catalogue import choose_diagnoses
-from modelcheck.diagnoses.examination import examine
-from modelcheck.model.design.covariates import share_out
-from modelcheck.model.design.design import find_design
+from modelcheck.diagnoses.examination import Examination, examine
+from modelcheck.model.design.design import Design, find_designs
+from modelcheck.model.inputs.stored import StoredSubject
+from modelcheck.model.inputs.subject import Subject
 from modelcheck.references.kinds import prepare
 from modelcheck.results.check import CheckResult
 from modelcheck.results.pvalue import weakest
@@ -26,6 +29,8 @@ def check(
     diagnoses: Any = None,
     by: Any = None,
     order: Any = None,
+    within: Any = None,
+    place: Any = None,
     kind: str = "calibrated",
     params: Any = None,
     holdout: Any = None,
@@ -40,9 +45,9 @@ def check(
     """Test whether a model fits its data, and say where it does not.
 
     Each observation becomes a normal score through its own predictive distribution. The scores'
-    distribution, their mean and spread along each covariate, their serial dependence and the pull
-    of the prior are ranked among replicated data sets, and the smallest p-value is calibrated on
-    the same replicates.
+    distribution, their trends, the terms that the model may lack, their dependence in time and
+    space, and the pull of the prior are all ranked among replicated data sets. The smallest p-value
+    is calibrated on the same replicates.
 
     Parameters
     ----------
@@ -60,12 +65,17 @@ def check(
         planned question keeps the whole level. ``"default"`` stands for the usual set, and
         ``"~name"`` leaves one out.
     by
-        Covariates besides those found in the model: a name in its data, a list of names, or a
-        mapping from a name to one value for each observation. ``[]`` turns all covariates off.
-    order
-        What serial dependence is tested along: a dimension, a covariate's name, a time for each
-        observation, True for the order of the rows, or False for nothing. By default a time-series
-        likelihood, a time dimension, or a covariate that rises from row to row.
+        Covariates besides those that the model reads: a name in its data, a list of names, or a
+        mapping from a name to one value for each observation. ``"a:b"`` asks for an interaction,
+        and ``"x|group"`` for a varying slope. ``[]`` turns all covariates off.
+    order, within
+        The time along which serial dependence is tested, and the grouping within which it runs.
+        ``order`` is a dimension, a covariate's name, a time for each observation, True for the
+        order of the rows, or False for nothing. By default both are sought in the model's data.
+    place
+        Two or three coordinates, by name or by value; a matrix of distances between the rows or
+        between the levels of a grouping; or False for nothing. By default a pair of coordinates is
+        sought in the model's data.
     kind
         Where replicates come from: ``"calibrated"``, ``"posterior"``, ``"prior"``, ``"plugin"``,
         ``"frequentist"`` or ``"holdout"``.
@@ -78,7 +88,8 @@ def check(
     potentials
         ``"prior"`` declares that no ``pm.Potential`` changes the distribution of the checked data.
     alpha
-        The level at which the verdict is worded. It changes no p-value.
+        The level at which the verdict is worded. Data that lie beyond all the replicates get as
+        many more as it takes to reach it.
     n_replicates
         The total over all anchors. By default 2000, falling to 500 between 250 and 1000
         observations.
@@ -116,38 +127,97 @@ def check(
         executor=executor,
         extend_inferencedata=extend_inferencedata,
     )
-    subjects, parts = setup.subjects, []
-    for i, (subject, own_by) in enumerate(zip(subjects, share_out(by, subjects), strict=True)):
-        seed = resolve_seed(stream(setup.seed, Stream.VARIABLE, i))
-        request, design = (
-            setup.request(chosen.needs, subject, seed),
-            find_design(subject, own_by, order),
+    designs = find_designs(setup.subjects, by, order, within, place)
+
+    def examined(i: int, key: Stream, size: int | None = None) -> Examination:
+        own = replace(setup, n_replicates=size) if size else setup
+        request = own.request(
+            chosen.needs, setup.subjects[i], resolve_seed(stream(setup.seed, key, i))
         )
-        parts.append(examine(prepare(kind, request), request, design, chosen))
+        return examine(prepare(kind, request), request, designs[i], chosen, setup.subjects)
+
+    parts = [examined(i, Stream.VARIABLE) for i in range(len(designs))]
     # Given the parameters, the variables are independent.
     share = 1 / max(1, sum(bool(part.findings) for part in parts))
+    for i, part in enumerate(parts):
+        if size := _replicates_needed(part, share, alpha, setup, setup.subjects[i]):
+            parts[i] = examined(i, Stream.MORE_REPLICATES, size)
+    return setup.stored(_joined(parts, designs, share, alpha, setup))
+
+
+def _replicates_needed(
+    part: Examination, share: float, alpha: float, setup: Setup, subject: Subject
+) -> int:
+    """Say how many replicates a second run needs, if the first had too few to reach ``alpha``.
+
+    The second run's p-value is valid too. It can fall below the first's floor no more often than a
+    run of its size would alone, and it replaces only p-values that were at that floor.
+    """
+    if not part.is_beyond_all or (floor := sidak(part.findings[0].adjusted_pvalue, share)) <= alpha:
+        return 0
+    # Four times the least that could reach alpha, so that a replicate or two may exceed the data.
+    size = int(
+        np.ceil(
+            4
+            * (part.n_replicates + 1)
+            * part.findings[0].adjusted_pvalue
+            / (1 - (1 - alpha) ** share)
+        )
+    )
+    if (
+        setup.n_replicates is None
+        and size <= MOST_REPLICATES
+        and not isinstance(subject, StoredSubject)
+    ):
+        return size
+    remedy = "Raise alpha"
+    if size <= MOST_REPLICATES:
+        remedy = "Pass model=" if isinstance(subject, StoredSubject) else "Leave n_replicates out"
+        remedy += f", or allow {size:,} replicates"
+    raise ValueError(
+        f"{subject.outcome.name!r} lies beyond all {part.n_replicates:,} replicates, but with so "
+        f"few the p-value cannot fall below {floor:.2g}, and alpha is {alpha:g}. {remedy}."
+    )
+
+
+def _joined(
+    parts: list[Examination], designs: list[Design], share: float, alpha: float, setup: Setup
+) -> CheckResult:
+    """Put the variables' findings in one order, under one p-value."""
     ranked = [
-        (replace(f, adjusted_pvalue=sidak(f.adjusted_pvalue, share)), part)
+        (replace(finding, adjusted_pvalue=sidak(finding.adjusted_pvalue, share)), guess, part.mcse)
         for part in parts
-        for f in part.findings
+        for finding, guess in zip(part.findings, part.guesses, strict=True)
     ]
     ranked.sort(key=lambda entry: entry[0].adjusted_pvalue)
-    pvalue = ranked[0][0].adjusted_pvalue if ranked else 1.0
-    result = CheckResult(
-        pvalue=pvalue,
-        mcse=min(0.5, ranked[0][1].mcse / share) if ranked else 0.0,
+    calibrations, notes = (
+        [part.calibration for part in parts],
+        [n for part in parts for n in part.notes],
+    )
+    guesses = [guess for finding, guess, _ in ranked if finding.adjusted_pvalue <= alpha]
+    if guesses and all(guesses):
+        calibrations.append("approximate")
+        notes.append(
+            f"The verdict rests on {guesses[0]}, which the model does not read, and holds only if "
+            "the response did not set it. If so, name it in by=, order= or place=."
+        )
+    hints = [hint for part in parts for hint in part.hints]
+    return CheckResult(
+        pvalue=ranked[0][0].adjusted_pvalue if ranked else 1.0,
+        mcse=min(0.5, ranked[0][2] / share) if ranked else 0.0,
         kind=parts[0].kind,
-        calibration=weakest(*(part.calibration for part in parts)),
+        calibration=weakest(*calibrations),
         alpha=alpha,
-        variables=tuple(subject.outcome.name for subject in subjects),
-        n_observations=sum(subject.outcome.size for subject in subjects),
+        variables=tuple(subject.outcome.name for subject in setup.subjects),
+        n_observations=sum(subject.outcome.size for subject in setup.subjects),
         n_replicates=min(part.n_replicates for part in parts),
-        findings=tuple(finding for finding, _ in ranked),
+        findings=tuple(finding for finding, *_ in ranked),
+        hints=tuple(sorted(hints, key=lambda hint: hint.adjusted_pvalue)),
+        structure=tuple(found for design in designs for found in design.found),
         by_construction=tuple(
             dict.fromkeys(name for part in parts for name in part.by_construction)
         ),
         not_examined=tuple(omission for part in parts for omission in part.not_examined),
-        notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+        notes=tuple(dict.fromkeys(notes)),
         random_seed=setup.seed,
     )
-    return setup.stored(result)

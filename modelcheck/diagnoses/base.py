@@ -6,21 +6,25 @@ A *diagnosis* is one named question, such as "skew" or "mean". For a given varia
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from modelcheck.diagnoses.words import Words
 from modelcheck.model.design.design import Design
+from modelcheck.model.inputs.stored import StoredSubject
 from modelcheck.model.inputs.subject import Subject
 from modelcheck.model.outcome import Support
 from modelcheck.references.base import Reference, Sets
 from modelcheck.references.engine import Run
 from modelcheck.results.finding import Profile
 from modelcheck.runtime.arguments import Array
+
+if TYPE_CHECKING:
+    from modelcheck.model.design.outcomes import Chances, Partner
 
 BAND_PROB = 0.95
 # This many replicates place a band's edge to within about 3% of its width.
@@ -47,7 +51,13 @@ class Measured:
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        self._adjusted: dict[str, Array] = {}
+        self._shared: dict[Hashable, Any] = {}
+
+    def once[T](self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Compute something that is needed several times, only the first time."""
+        if key not in self._shared:
+            self._shared[key] = compute()
+        return self._shared[key]
 
     def raw(self, feature: Feature) -> Array:
         """Return a feature as it was measured, (anchors, sets, k), data first."""
@@ -55,9 +65,9 @@ class Measured:
 
     def adjusted(self, feature: Feature) -> Array:
         """Return it centred, and as if every refit had been finished."""
-        if feature.name not in self._adjusted:
-            self._adjusted[feature.name] = self.run.adjusted(feature.name)
-        return self._adjusted[feature.name][..., feature.columns]
+        return self.once(feature.name, lambda: self.run.adjusted(feature.name))[
+            ..., feature.columns
+        ]
 
     def unfitted(self, feature: Feature) -> Array:
         """Return it for a few replicates that were not refitted, (sets, k)."""
@@ -86,6 +96,7 @@ class Context:
     design: Design
     reference: Reference
     pilot: Sets
+    others: Sequence[Subject] = ()
     _shared: dict[str, Any] = field(default_factory=dict, init=False)
 
     @property
@@ -97,6 +108,44 @@ class Context:
         # Where there are no replicates, the pilot sets hold the data's own values.
         return self.subject.outcome.support or Support.of_replicates(self.pilot.y)
 
+    @property
+    def has_spread(self) -> bool:
+        """Whether the values are amounts, with a spread and a shape besides their mean."""
+        return self.support not in (Support.BINARY, Support.ORDERED, Support.NOMINAL)
+
+    @cached_property
+    def chances(self) -> "Chances | None":
+        """The chances of the categories, if the variable has any."""
+        return self._from_model("chances_of", None)
+
+    @cached_property
+    def is_lifetime(self) -> bool:
+        return self._from_model("is_lifetime", False)
+
+    @cached_property
+    def has_joint_rows(self) -> bool:
+        return self._from_model("has_joint_rows", False)
+
+    @cached_property
+    def partners(self) -> "list[Partner]":
+        """The other variables on the same rows."""
+        return self._from_model("partners_of", [], self.others)
+
+    @cached_property
+    def sensitivities(self) -> dict[str, Array]:
+        """How each row's fitted value moves with each top-level parameter, at the first anchor."""
+        if self.reference.multiplied:
+            return {}
+        return self._from_model("sensitivities", {}, self.pilot.params, self.pilot.values)
+
+    def _from_model[T](self, function: str, default: T, *arguments: object) -> T:
+        if isinstance(self.subject, StoredSubject):
+            return default
+        # Imported here, so that stored replicates are checked without loading PyMC.
+        from modelcheck.model.design import outcomes
+
+        return getattr(outcomes, function)(self.subject, *arguments)
+
     def once[T](self, key: str, compute: Callable[["Context"], T]) -> T:
         """Compute something that several diagnoses need, only the first time."""
         if key not in self._shared:
@@ -105,12 +154,18 @@ class Context:
 
 
 class Description(NamedTuple):
-    """What a probe saw: along what, how much, its picture, and the words for it."""
+    """What a probe saw: along what, how much, its picture, and the words for it.
+
+    ``small`` replaces the words' own judgement of the effect. ``guess`` names any structure behind
+    the finding that was only guessed to be a time, a place or a grouping.
+    """
 
     by: str
     effect: float
     profile: Profile
     words: Words
+    small: bool | None = None
+    guess: str = ""
 
 
 class Skipped(NamedTuple):
@@ -130,10 +185,13 @@ class Probe(ABC):
         The covariate or dimension concerned, or an empty string.
     weight
         Its part of the diagnosis's share of the level, beside the other probes.
+    is_hint
+        Its covariate may be a later outcome, so it stays out of the verdict.
     """
 
     by: str = ""
     weight: float = 1.0
+    is_hint: bool = False
 
     @property
     @abstractmethod
@@ -168,4 +226,5 @@ class BaseDiagnosis(ABC):
         """Yield the rows that apply to a variable, and the reason for any that do not."""
 
 
+NO_SPREAD = Skipped("categories have no spread or shape besides their chances")
 NEEDS_REPLICATES = Skipped("the likelihood cannot be sampled", "random= in the CustomDist")

@@ -3,7 +3,21 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from modelcheck.diagnoses import conflict, distribution, outliers, serial, trends, zeros
+from modelcheck.diagnoses import (
+    categories,
+    conflict,
+    correlations,
+    dependence,
+    distribution,
+    groups,
+    interactions,
+    outliers,
+    rounding,
+    slopes,
+    stages,
+    trends,
+    zeros,
+)
 from modelcheck.diagnoses.base import BaseDiagnosis
 from modelcheck.diagnoses.custom import Diagnosis
 from modelcheck.references.base import Needs
@@ -20,9 +34,9 @@ class Family(NamedTuple):
 
 
 FAMILIES = {
-    # Most variables can use only half of these: counts have zeros, and a free scale absorbs two.
+    # Most variables use under half of this: only counts have zeros, and a free scale absorbs two.
     "distribution": Family(
-        0.55,
+        0.30,
         (
             distribution.Location(),
             outliers.Outliers(),
@@ -31,15 +45,29 @@ FAMILIES = {
             distribution.Skew(),
             distribution.Tails(),
             distribution.Shape(),
+            categories.Categories(),
+            rounding.Rounding(),
         ),
     ),
-    "trends": Family(0.23, (trends.Mean(), trends.Spread())),
-    "dependence": Family(0.19, (serial.SerialDependence(), serial.ClusteredSpread())),
+    "trends": Family(0.10, (trends.Mean(), trends.Spread())),
+    "terms": Family(0.13, (interactions.Interaction(), slopes.VaryingSlope())),
+    "group effects": Family(0.08, (groups.ConfoundedEffects(), groups.OutlyingGroup())),
+    # A variable has at most one of these two.
+    "stages": Family(0.16, (stages.ProportionalHazards(), stages.ProportionalOdds())),
+    "dependence": Family(
+        0.22,
+        (
+            dependence.SerialDependence(),
+            dependence.ClusteredSpread(),
+            dependence.SpatialDependence(),
+            correlations.CorrelatedOutcomes(),
+        ),
+    ),
     # A conflict that matters is many standard errors wide, so a small share finds it.
-    "prior": Family(0.03, (conflict.PriorConflict(),)),
+    "prior": Family(0.01, (conflict.PriorConflict(),)),
 }
 # A user's own diagnoses are one more family. They were asked for, so it is a large one.
-_OWN_SHARE = 0.25
+_OWN_SHARE = 0.12
 
 
 @dataclass(frozen=True)

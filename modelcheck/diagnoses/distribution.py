@@ -9,6 +9,7 @@ from scipy.special import ndtr
 
 from modelcheck.diagnoses.base import (
     NEEDS_REPLICATES,
+    NO_SPREAD,
     BaseDiagnosis,
     Context,
     Feature,
@@ -38,7 +39,6 @@ _CAPPED = np.clip(GRID, -4, 4)
 # leaves is another moment's, and would be misnamed.
 _NEARLY_FITTED, _LOOSELY_FITTED = 0.2, 0.3
 _DENSER = region("denser than", "sparser than")
-_BINARY = Skipped("a binary variable has no distribution besides its mean")
 
 
 class Location(BaseDiagnosis):
@@ -52,6 +52,9 @@ class Location(BaseDiagnosis):
     )
 
     def probes(self, context: Context) -> Iterator[Probe | Skipped]:
+        if context.chances:
+            yield Skipped("the counts of the categories are examined instead")
+            return
         function = STEIN_LOCATION if context.reference.multiplied else GRID
         yield LinearProbe(
             both_ways(HISTOGRAM, function),
@@ -74,8 +77,8 @@ class Dispersion(BaseDiagnosis):
     )
 
     def probes(self, context: Context) -> Iterator[Probe | Skipped]:
-        if context.support is Support.BINARY:
-            yield _BINARY
+        if not context.has_spread:
+            yield NO_SPREAD
             return
         multiplied = context.reference.multiplied
         contrasts: tuple[Contrast, ...] = both_ways(
@@ -145,8 +148,8 @@ class Shape(BaseDiagnosis):
     )
 
     def probes(self, context: Context) -> Iterator[Probe | Skipped]:
-        if context.support is Support.BINARY:
-            yield _BINARY
+        if not context.has_spread:
+            yield NO_SPREAD
             return
         feature = HISTOGRAM if context.reference.multiplied else _STANDARDISED
         if context.reference.multiplied:
@@ -164,8 +167,8 @@ class Shape(BaseDiagnosis):
 
 
 def _lacks_moments(context: Context) -> Skipped | None:
-    if context.support is Support.BINARY:
-        return _BINARY
+    if not context.has_spread:
+        return NO_SPREAD
     return NEEDS_REPLICATES if context.reference.multiplied else None
 
 

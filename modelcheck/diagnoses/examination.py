@@ -1,6 +1,6 @@
 """Run the chosen diagnoses on one variable, and rank them together."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from modelcheck.diagnoses.catalogue import Chosen
 from modelcheck.diagnoses.custom import Diagnosis
 from modelcheck.diagnoses.stability import MOMENTS, anchor_disagreement
 from modelcheck.model.design.design import Design
+from modelcheck.model.inputs.subject import Subject
 from modelcheck.model.outcome import Outcome
 from modelcheck.references.base import Reference, Request, Sets
 from modelcheck.references.engine import measured, pilot_sets
@@ -24,10 +25,17 @@ from modelcheck.stats.ranking.combine import rank
 
 @dataclass(frozen=True)
 class Examination:
-    """The findings on one variable, worst first, with p-values adjusted among themselves."""
+    """The findings on one variable, worst first, with p-values adjusted among themselves.
+
+    ``guesses`` names any guessed structure behind each finding. ``is_beyond_all`` says that no
+    replicate was as extreme as the data, so that only their number limits the p-value.
+    """
 
     findings: tuple[Finding, ...]
+    guesses: tuple[str, ...]
+    hints: tuple[Finding, ...]
     mcse: float
+    is_beyond_all: bool
     kind: str
     calibration: str
     n_replicates: int
@@ -36,37 +44,52 @@ class Examination:
     notes: tuple[str, ...]
 
 
+class _Ranked(NamedTuple):
+    finding: Finding
+    guess: str
+    mcse: float
+    is_beyond_all: bool
+
+
 class _Row(NamedTuple):
     diagnosis: str
     probe: Probe
     share: float
 
 
-def examine(reference: Reference, request: Request, design: Design, chosen: Chosen) -> Examination:
-    """Look for misfit in the request's variable."""
-    outcome = request.subject.outcome
-    rows, omissions = _plan(
-        Context(request.subject, design, reference, pilot_sets(reference, request)), chosen
-    )
+def examine(
+    reference: Reference,
+    request: Request,
+    design: Design,
+    chosen: Chosen,
+    others: Sequence[Subject] = (),
+) -> Examination:
+    """Look for misfit in the request's variable. ``others`` are checked beside it."""
+    outcome, pilot = request.subject.outcome, pilot_sets(reference, request)
+    rows, omissions = _plan(Context(request.subject, design, reference, pilot, others), chosen)
     features = [MOMENTS, *(feature for row in rows for feature in row.probe.features)]
     run = measured(reference, request, partial(_measure, {f.name: f.measure for f in features}))
-    seen = Measured(run)
-    absorbed = [row for row in rows if run.is_refitted and row.probe.is_absorbed(seen)]
-    left = [row for row in rows if not any(row is other for other in absorbed)]
-    findings, mcse, constant = _ranked(seen, left)
-    omissions += [Omission(_title(row), "it is the same in every data set") for row in constant]
+    seen, left, absorbed = Measured(run), list[_Row](), list[_Row]()
+    for row in rows:
+        (absorbed if run.is_refitted and row.probe.is_absorbed(seen) else left).append(row)
+    ranked = _ranked(seen, [row for row in left if not row.probe.is_hint], omissions)
+    hints = _ranked(seen, [row for row in left if row.probe.is_hint], [])
     calibration, notes = run.calibration(anchor_disagreement(seen))
     doubts = [doubt for row in left if (doubt := row.probe.doubt(seen))]
+    findings = tuple(entry.finding for entry in ranked)
     # A prior that holds the parameters back leaves unfitted what the refit would absorb.
     held_back = any(f.diagnosis == "prior conflict" and f.adjusted_pvalue <= 0.05 for f in findings)
     omissions += [*design.left_out, *run.omissions]
     return Examination(
         findings,
-        mcse,
+        tuple(entry.guess for entry in ranked),
+        tuple(entry.finding for entry in hints),
+        ranked[0].mcse if ranked else 0.0,
+        bool(ranked) and ranked[0].is_beyond_all,
         run.reference.kind,
         weakest(calibration, design.calibration, "conservative" if doubts else "exact"),
         run.n_replicates,
-        () if held_back else tuple(map(_title, absorbed)),
+        () if held_back else tuple(_title(row) for row in absorbed if not row.probe.is_hint),
         tuple(omission._replace(variable=outcome.name) for omission in omissions),
         (*notes, *doubts, *design.notes),
     )
@@ -84,8 +107,9 @@ def _plan(context: Context, chosen: Chosen) -> tuple[list[_Row], list[Omission]]
             continue
         found = list(diagnosis.probes(context))
         probes = [probe for probe in found if isinstance(probe, Probe)]
-        total = sum(probe.weight for probe in probes)
-        rows += [_Row(diagnosis.name, probe, share * probe.weight / total) for probe in probes]
+        for probe in probes:
+            total = sum(other.weight for other in probes if other.is_hint == probe.is_hint)
+            rows.append(_Row(diagnosis.name, probe, share * probe.weight / total))
         omissions += [
             Omission(_named(diagnosis.name, skipped.by), skipped.why, skipped.remedy)
             for skipped in found
@@ -98,9 +122,9 @@ def _measure(features: Mapping[str, Callable[[Sets], Array]], sets: Sets) -> dic
     return {name: measure(sets) for name, measure in features.items()}
 
 
-def _ranked(seen: Measured, rows: list[_Row]) -> tuple[tuple[Finding, ...], float, list[_Row]]:
-    """Return the findings, the Monte Carlo error of the worst, and the rows that never vary."""
-    tested, statistics, shares, constant = [], [], [], []
+def _ranked(seen: Measured, rows: list[_Row], omissions: list[Omission]) -> list[_Ranked]:
+    """Rank some rows together, worst first. Those that never vary are added to ``omissions``."""
+    tested, statistics, shares = [], [], []
     for row in rows:
         values, weights = row.probe.statistics(seen)
         if np.ptp(values, axis=1).any():
@@ -108,9 +132,9 @@ def _ranked(seen: Measured, rows: list[_Row]) -> tuple[tuple[Finding, ...], floa
             statistics.append(values)
             shares.append(row.share * weights / weights.sum())
         else:
-            constant.append(row)
+            omissions.append(Omission(_title(row), "it is the same in every data set"))
     if not tested:
-        return (), 0.0, constant
+        return []
     run, sizes = seen.run, [len(x) for x in shares]
     ranking = rank(np.concatenate(statistics, axis=2), np.concatenate(shares), sizes)
     own = np.split(ranking.by_statistic[:, 0].mean(axis=0), np.cumsum(sizes)[:-1])
@@ -121,17 +145,18 @@ def _ranked(seen: Measured, rows: list[_Row]) -> tuple[tuple[Finding, ...], floa
         finding = _finding(
             run.request.subject.outcome, row.diagnosis, description, alone.pvalue, adjusted.pvalue
         )
+        evidence = ranking.by_question[:, :1, i]
+        is_beyond_all = bool((evidence > ranking.overall[:, 1:]).all())
         # Many findings tie at the smallest p-value when the misfit is gross.
-        order = adjusted.pvalue, finding.small, -ranking.by_question[:, 0, i].mean()
-        found.append((order, finding, adjusted.mcse))
-    found.sort(key=lambda entry: entry[0])
-    return tuple(finding for _, finding, _ in found), found[0][2], constant
+        order = adjusted.pvalue, finding.small, -evidence.mean()
+        found.append((order, _Ranked(finding, description.guess, adjusted.mcse, is_beyond_all)))
+    return [entry for _, entry in sorted(found, key=lambda pair: pair[0])]
 
 
 def _finding(
     outcome: Outcome, diagnosis: str, description: Description, pvalue: float, adjusted: float
 ) -> Finding:
-    by, effect, profile, words = description
+    by, effect, profile, words, small, _ = description
     headline, size, advice = words.filled(by, effect)
     return Finding(
         variable=outcome.name,
@@ -140,7 +165,7 @@ def _finding(
         effect=effect,
         pvalue=pvalue,
         adjusted_pvalue=adjusted,
-        small=abs(effect) < words.small,
+        small=abs(effect) < words.small if small is None else small,
         headline=headline,
         size=size,
         where=words.where(profile),

@@ -100,6 +100,8 @@ class LinearProbe(Probe):
     weight: float = 1.0
     absorbed_below: float = 0.01
     studentised_by: Feature | None = None
+    is_hint: bool = False
+    guess: str = ""
 
     @property
     def features(self) -> list[Feature]:
@@ -130,4 +132,6 @@ class LinearProbe(Probe):
 
     def describe(self, measured: Measured, strongest: int) -> Description:
         picture = self.contrasts[strongest].picture or self.picture
-        return Description(self.by, self.effect(measured), picture(measured), self.words)
+        return Description(
+            self.by, self.effect(measured), picture(measured), self.words, guess=self.guess
+        )

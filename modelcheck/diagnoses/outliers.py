@@ -1,6 +1,7 @@
 """The observation that lies farthest from the model."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from modelcheck.results.finding import Profile
 from modelcheck.runtime.arguments import Array
 
 _N_WORST = 10
+_UNLIKELY = "Some observations fall in a category that the model all but rules out"
 
 
 def _farthest(sets: Sets) -> Array:
@@ -49,7 +51,7 @@ class Outliers(BaseDiagnosis):
             (Contrast(_FARTHEST, np.ones(1), "up"),),
             _worst_observations,
             lambda measured: float(measured.raw(_FARTHEST)[:, 0].mean()),
-            self.words,
+            self.words if context.has_spread else replace(self.words, headline=_UNLIKELY),
         )
 
 

@@ -1,19 +1,32 @@
 """Diagnoses of the scores' mean and spread along a covariate."""
 
-from collections.abc import Iterator
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from modelcheck.diagnoses.base import BaseDiagnosis, Context, Feature, Measured, Probe, Skipped
+from modelcheck.diagnoses.base import (
+    NO_SPREAD,
+    BaseDiagnosis,
+    Context,
+    Description,
+    Feature,
+    Measured,
+    Probe,
+    Skipped,
+)
 from modelcheck.diagnoses.linear import Contrast, LinearProbe, View, project
-from modelcheck.diagnoses.words import Words, region
+from modelcheck.diagnoses.residuals import Residuals, mean_residuals_of, residuals_of
+from modelcheck.diagnoses.terms import guess_among, terms_of
+from modelcheck.diagnoses.words import Words, literal, region
+from modelcheck.model.design.covariate import Covariate, Standing
 from modelcheck.model.outcome import Support
 from modelcheck.references.base import Sets
 from modelcheck.results.finding import Profile
 from modelcheck.runtime.arguments import Array
-from modelcheck.stats.binning import Bins, BinSums, bin_codes, bin_shares
+from modelcheck.stats.binning import N_BINS, Bins, BinSums, bin_codes, bin_shares
 from modelcheck.stats.curves import polynomials, smoother
 from modelcheck.stats.scores.normal import sums_by_bin
 
@@ -25,6 +38,11 @@ _MOST_GROUPS = 5000
 _DECAY = 0.3
 # Group effects that are refitted leave less than this share of the variance of the group means.
 _GROUPS_FITTED = 0.6
+# A shift in some rows is small only if it is less than this many times a small typical shift.
+_LOCAL = 2.5
+
+# Gives each set's residuals, (sets, channels, n).
+type Residual = Callable[[Sets], Array]
 
 
 @dataclass(frozen=True)
@@ -52,39 +70,53 @@ class _Trend(BaseDiagnosis):
     # The weight of a free curve beside that of a simple one.
     wiggly: float
 
-    def residual(self, sets: Sets) -> Array:
-        raise NotImplementedError
+    @abstractmethod
+    def residual(self, context: Context) -> Residual: ...
+
+    def covers(self, covariate: Covariate, context: Context) -> bool:
+        """Say whether a covariate is this diagnosis's to examine."""
+        return True
 
     def probes(self, context: Context) -> Iterator[Probe | Skipped]:
-        covariates, summer = context.design.covariates, context.once("bins", _bin_sums)
-        sums = Feature(f"{self.name} by bin", partial(self._sums, summer))
+        design, summer, residual = (
+            context.design,
+            context.once("bins", _bin_sums),
+            self.residual(context),
+        )
+        sums = Feature(f"{self.name} by bin", partial(_sums, residual, summer))
+        variance = Feature(f"variance of {self.name}", partial(_variance, residual))
+        n_channels = residual(context.pilot).shape[1]
+        covariates = (*design.covariates, *design.hints)
         for covariate, bins, span in zip(covariates, summer.bins, summer.spans, strict=True):
+            if not self.covers(covariate, context):
+                continue
             axis = _Axis(covariate.name, bins.counts, bins.positions, bins.labels, covariate.role)
-            yield self._probe(sums[span], axis, context.n)
+            starts = len(summer.counts) * np.arange(n_channels)
+            probes = [
+                self._probe(sums[span.start + i : span.stop + i], variance, axis, context.n)
+                for i in starts
+            ]
+            yield self._finished(
+                probes, context, 1.0, covariate.standing is Standing.HINT, guess_among(covariate)
+            )
         fitted = context.once("fitted", _fitted_axis)
         if isinstance(fitted, _Axis):
-            probe = self._probe(Feature(f"{self.name} by fit", self._by_fit), fitted, context.n)
+            by_fit = Feature(f"{self.name} by fit", partial(_by_fit, residual))
             # The fitted values mostly repeat what the covariates show.
-            yield replace(probe, weight=0.7)
-        elif not covariates:
+            yield self._finished(
+                [self._probe(by_fit, variance, fitted, context.n)], context, 0.7, False, ""
+            )
+        elif not design.covariates:
             yield Skipped("no covariate was found", "by=")
         elif fitted:
             yield fitted
 
-    def _sums(self, summer: BinSums, sets: Sets) -> Array:
-        values = self.residual(sets)
-        # A shift that all groups share says nothing about their covariate.
-        return summer(values) - values.mean(axis=1, keepdims=True) * summer.counts
+    def _finished(
+        self, probes: list[LinearProbe], context: Context, weight: float, is_hint: bool, guess: str
+    ) -> Probe:
+        return replace(probes[0], weight=weight, is_hint=is_hint, guess=guess)
 
-    def _by_fit(self, sets: Sets) -> Array:
-        own = sets.once("fitted bins", lambda sets: bin_codes(sets.fitted, _FITTED_BINS))
-        return sums_by_bin(own, _FITTED_BINS, self.residual(sets))
-
-    def _variance(self, sets: Sets) -> Array:
-        values = self.residual(sets)
-        return (np.vecdot(values, values) / values.shape[1] - values.mean(axis=1) ** 2)[:, None]
-
-    def _probe(self, sums: Feature, axis: _Axis, n: int) -> LinearProbe:
+    def _probe(self, sums: Feature, variance: Feature, axis: _Axis, n: int) -> LinearProbe:
         contrasts, basis, counts = [], 1 / np.sqrt(axis.counts), axis.counts
         if axis.labels:
             view = View(sums, self.unit / counts, axis.name, self.quantity, labels=axis.labels)
@@ -103,7 +135,6 @@ class _Trend(BaseDiagnosis):
                 basis = curves
                 if curves.shape[1] > 3:
                     contrasts.append(Contrast(sums, curves, "norm", self.wiggly, picture))
-        variance = Feature(f"variance of {self.name}", self._variance)
         return LinearProbe(
             tuple(contrasts),
             view,
@@ -141,11 +172,19 @@ class Mean(_Trend):
         where=region("above", "below"),
     )
 
-    def residual(self, sets: Sets) -> Array:
-        return sets.scores.mean
+    def residual(self, context: Context) -> Residual:
+        return context.once("means", mean_residuals_of).raw
 
-    def _probe(self, sums: Feature, axis: _Axis, n: int) -> LinearProbe:
-        probe = super()._probe(sums, axis, n)
+    def _finished(
+        self, probes: list[LinearProbe], context: Context, weight: float, is_hint: bool, guess: str
+    ) -> Probe:
+        residuals = (
+            context.once("means", mean_residuals_of) if len(probes) > 1 else residuals_of(context)
+        )
+        return _Means(probes, residuals, context.support, guess, probes[0].by, weight, is_hint)
+
+    def _probe(self, sums: Feature, variance: Feature, axis: _Axis, n: int) -> LinearProbe:
+        probe = super()._probe(sums, variance, axis, n)
         modelled = axis.role == "index" and len(axis.labels) > 4
         return replace(probe, absorbed_below=_GROUPS_FITTED) if modelled else probe
 
@@ -178,29 +217,132 @@ class Spread(_Trend):
         where=region("wider than", "narrower than"),
     )
 
-    def residual(self, sets: Sets) -> Array:
-        return sets.scores.square
+    def residual(self, context: Context) -> Residual:
+        return lambda sets: sets.scores.square[:, None]
+
+    def covers(self, covariate: Covariate, context: Context) -> bool:
+        """A lifetime whose spread changes with a term has hazards that are not proportional."""
+        return not context.is_lifetime or all(
+            t.covariate is not covariate for t in terms_of(context)
+        )
 
     def probes(self, context: Context) -> Iterator[Probe | Skipped]:
-        if context.support is Support.BINARY:
-            yield Skipped("a binary variable has no spread besides its mean")
+        if not context.has_spread:
+            yield NO_SPREAD
         else:
             yield from super().probes(context)
 
 
+@dataclass(frozen=True)
+class _Means(Probe):
+    """The trend of the mean, or of each category's chance, in units that suit the variable."""
+
+    channels: list[LinearProbe]
+    residuals: Residuals
+    support: Support
+    guess: str
+    by: str = ""
+    weight: float = 1.0
+    is_hint: bool = False
+
+    @property
+    def features(self) -> list[Feature]:
+        return self.channels[0].features
+
+    def is_absorbed(self, measured: Measured) -> bool:
+        return all(probe.is_absorbed(measured) for probe in self.channels)
+
+    def _each(self, measured: Measured) -> list[tuple[Array, Array]]:
+        return measured.once(
+            id(self), lambda: [probe.statistics(measured) for probe in self.channels]
+        )
+
+    def statistics(self, measured: Measured) -> tuple[Array, Array]:
+        if len(self.channels) == 1:
+            return self.channels[0].statistics(measured)
+        # One category may be off, or many a little.
+        each, weights = np.array([x for x, _ in self._each(measured)]), self._each(measured)[0][1]
+        return np.concatenate([each.max(axis=0), each.sum(axis=0)], axis=2), np.tile(weights, 2)
+
+    def describe(self, measured: Measured, strongest: int) -> Description:
+        channel, strongest = 0, strongest % len(self.channels[0].contrasts)
+        if len(self.channels) > 1:
+            channel = int(np.argmax([x[:, 0, strongest].mean() for x, _ in self._each(measured)]))
+        by, effect, profile, words, *_ = self.channels[channel].describe(measured, strongest)
+        scale, category = self.residuals.scales[channel], self.residuals.categories[channel]
+        # A large shift in a few rows is not small, however many other rows there are.
+        surely = float(
+            (np.abs(profile.values) - profile.band).max() / np.sqrt(self.residuals.variance)
+        )
+        if category and self.support is not Support.NOMINAL:
+            # The sums of one column were scaled up to all the rows, and their variance with them.
+            effect *= np.sqrt(len(self.channels))
+        if scale.ratio == "an odds ratio":
+            words = replace(words, size=f"typically by {scale.phrase(effect * scale.per_sd)}")
+        if category:
+            words = replace(
+                words,
+                headline=literal(
+                    f"The {'chance' if self.support is Support.NOMINAL else 'mean'} of {category}"
+                )
+                + words.headline.removeprefix("The mean"),
+                advice=words.advice.removesuffix(".")
+                + literal(f", in the predictor of {category}."),
+            )
+            profile = replace(profile, quantity=f"excess of {category}, in sd")
+        elif self.support is Support.ORDERED:
+            words = replace(
+                words,
+                headline=words.headline.replace(
+                    "The mean is off", "The categories are too high or too low"
+                ),
+                where=region("in higher categories than", "in lower categories than"),
+            )
+        small = scale.is_small(max(effect, surely / _LOCAL))
+        return Description(by, effect, profile, words, small, self.guess)
+
+
+def _sums(residual: Residual, summer: BinSums, sets: Sets) -> Array:
+    values = residual(sets)
+    values = values.reshape(-1, values.shape[2])
+    # A shift that all groups share says nothing about their covariate.
+    sums = summer(values) - values.mean(axis=1, keepdims=True) * summer.counts
+    return sums.reshape(len(sets.values), -1)
+
+
+def _by_fit(residual: Residual, sets: Sets) -> Array:
+    own = sets.once("fitted bins", lambda sets: bin_codes(sets.fitted, _FITTED_BINS))
+    return sums_by_bin(own, _FITTED_BINS, residual(sets).mean(axis=1))
+
+
+def _variance(residual: Residual, sets: Sets) -> Array:
+    values = residual(sets)
+    return (np.vecdot(values, values) / values.shape[2] - values.mean(axis=2) ** 2).mean(
+        axis=1, keepdims=True
+    )
+
+
 def _bin_sums(context: Context) -> BinSums:
-    return BinSums([c.bins.at_most(_MOST_GROUPS) for c in context.design.covariates], context.n)
+    design, most = (
+        context.design,
+        max(N_BINS, _MOST_GROUPS // len(context.once("means", mean_residuals_of).scales)),
+    )
+    return BinSums([c.bins.at_most(most) for c in (*design.covariates, *design.hints)], context.n)
 
 
 def _fitted_axis(context: Context) -> _Axis | Skipped | None:
     """Return the fitted values as an axis, or why not. None means that they would add nothing."""
     design, name = context.design, context.pilot.judge.fitted_name
+    if context.support is Support.NOMINAL:
+        return None
     if name is None:
         return Skipped("the likelihood gives none", by="fitted values")
     if (restriction := context.subject.restriction) and not restriction.fitted:
         return Skipped(restriction.why, by="fitted values")
-    if design.leaky or not design.unasked:
-        why = "they are computed from the response" if design.leaky else "covariates are turned off"
+    if design.leaked or not design.unasked:
+        why = (
+            "they are computed from the response" if design.leaked else "covariates are turned off"
+        )
         return Skipped(why, by="fitted values")
     [codes] = bin_codes(context.pilot.fitted[:1], _FITTED_BINS)
     if np.ptp(codes) == 0 or any(_same_order(codes, c.bins) for c in design.covariates):

@@ -56,7 +56,7 @@ def worst_labels(profile: Profile) -> str:
     """Name the farthest point, and up to two more that leave the band."""
     reach = np.abs(profile.reach)
     worst = [i for i in np.argsort(-reach)[:3] if i == reach.argmax() or reach[i] > 1]
-    return "worst: " + ", ".join(f"{profile.labels[i]} ({profile.values[i]:+.2g})" for i in worst)
+    return "worst: " + ", ".join(f"{profile.names[i]} ({profile.values[i]:+.2g})" for i in worst)
 
 
 def region(more: str, less: str) -> Callable[[Profile], str]:

@@ -17,6 +17,8 @@ class Support(Enum):
     BINARY = auto()
     COUNTS = auto()
     INTEGERS = auto()
+    ORDERED = auto()
+    NOMINAL = auto()
 
     @classmethod
     def of_replicates(cls, replicates: Array) -> "Support":

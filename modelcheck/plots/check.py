@@ -1,24 +1,23 @@
 """The diagnoses of a check."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from arviz_base.labels import BaseLabeller
 from arviz_plots import PlotCollection
 
 from modelcheck.plots import panel as p
+from modelcheck.plots import profiles
 from modelcheck.plots.drawing import draw
 from modelcheck.plots.text import shortened
 from modelcheck.results.check import CheckResult
-from modelcheck.results.finding import Finding, Profile
+from modelcheck.results.finding import Finding
 from modelcheck.runtime.arguments import count
 
-VISUALS = ("band", "reference_line", "curve", "points", "outside")
-_BAND, _DATA, _OUTSIDE = "95% band if the model holds", "data minus model", "outside the band"
+VISUALS = ("band", "reference_line", "curve", "points", "outside", "heatmap")
 _FEWEST_PANELS = 3
-_MOST_ROWS = 10
 _LONGEST_NAME = 30
 
 
@@ -54,8 +53,9 @@ def plot_check(
     labeller
         An ArviZ labeller, which renames variables and covariates.
     visuals
-        Maps ``band``, ``reference_line``, ``curve``, ``points``, ``outside``, ``title``,
-        ``xlabel``, ``ylabel``, ``ticklabels``, ``legend`` or ``figure_title`` to styles, or False.
+        Maps ``band``, ``reference_line``, ``curve``, ``points``, ``outside``, ``heatmap``,
+        ``title``, ``xlabel``, ``ylabel``, ``ticklabels``, ``legend`` or ``figure_title`` to styles,
+        or False.
     **pc_kwargs
         ``aes_by_visuals``, and arguments of ``PlotCollection.wrap`` such as ``col_wrap``.
 
@@ -98,7 +98,11 @@ def check_panels(
         raise ValueError("The check has no diagnoses to draw. Name covariates in by=.")
     flagged = sum(group[0].adjusted_pvalue <= result.alpha for group in alike.values())
     shown = min(count("max_panels", max_panels), max(flagged, _FEWEST_PANELS))
-    return [_panel(group, result, _namer(labeller)) for group in list(alike.values())[:shown]]
+    name = _namer(labeller)
+    panels = [
+        panel for group in list(alike.values())[:shown] for panel in _panels(group, result, name)
+    ]
+    return panels[:max_panels]
 
 
 def _namer(labeller: Any) -> Callable[[str], str]:
@@ -106,13 +110,14 @@ def _namer(labeller: Any) -> Callable[[str], str]:
     return lambda name: shortened(rename(name) or name, _LONGEST_NAME)
 
 
-def _panel(group: Sequence[Finding], result: CheckResult, name: Callable[[str], str]) -> p.Panel:
+def _panels(
+    group: Sequence[Finding], result: CheckResult, name: Callable[[str], str]
+) -> list[p.Panel]:
     finding, profile = group[0], group[0].profile
     flagged = finding.adjusted_pvalue <= result.alpha
     evidence = f"p = {finding.adjusted_pvalue:.2g}"
     if flagged:
-        head, by, tail = finding.headline.rpartition(f" {finding.by}" if finding.by else "\0")
-        lines = [f"{head} {name(finding.by)}{tail}" if by else tail]
+        lines = [_renamed(finding, name)]
         lines.append(f"{finding.size}{' (small)' if finding.small else ''}; {evidence}")
         if also := [f.diagnosis for f in group[1:] if f.adjusted_pvalue <= result.alpha]:
             lines.append(f"also: {', '.join(also)}")
@@ -121,54 +126,22 @@ def _panel(group: Sequence[Finding], result: CheckResult, name: Callable[[str], 
         lines = [f"No misfit found: {subject}", evidence]
     if len(result.variables) > 1:
         lines[0] = f"{name(finding.variable)}: {lines[0]}"
-    layout = _rows if profile.positions is None else _curve
-    return layout("\n".join(lines), profile, name(profile.axis), flagged)
-
-
-def _curve(title: str, profile: Profile, axis: str, flagged: bool) -> p.Panel:
-    assert profile.positions is not None
-    x, values, band = profile.positions, profile.values, profile.band
-    outside = flagged & (np.abs(profile.reach) > 1)
-    if profile.axis == "normal score":
-        # The scores' grid reaches far beyond most data, and is flat there.
-        far = np.abs(x[np.abs(values) > 0.02 * np.abs(values).max()]).max(initial=3.0)
-        x, values, band, outside = (a[np.abs(x) <= far + 0.5] for a in (x, values, band, outside))
-    if profile.axis == "lag" or np.ptp(x) == 0:
-        xlim = (x.min() - 0.7, x.max() + 0.7)
-        marks = [
-            p.boxes("band", (x - 0.5, x + 0.5, -band, band), p.MUTED, _BAND),
-            p.line("curve", *p.segments(x, x, 0, values), p.DATA),
-            p.points("points", x, values, p.DATA, _DATA, size=22),
-        ]
+    if finding.diagnosis == "correlated outcomes" and len(profile.across) > 1:
+        layout = profiles.matrix
+    elif profile.positions is None:
+        layout = profiles.rows
     else:
-        xlim = p.limits(x, pad=0.02)
-        marks = [
-            p.area("band", x, -band, band, p.MUTED, _BAND),
-            p.line("curve", x, values, p.DATA, _DATA),
-        ]
-    marks.append(p.zero_line(xlim, 0))
-    if outside.any():
-        marks.append(p.points("outside", x[outside], values[outside], p.OVER, _OUTSIDE, size=22))
-    ylim = p.limits(values, band, -band)
-    quantity = profile.quantity.replace(", ", ",\n")
-    return p.Panel(title, marks, xlim, ylim, axis, quantity, xticks=p.whole_ticks(x))
+        layout = profiles.curves if profile.across else profiles.curve
+    panel = layout("\n".join(lines), profile, name(profile.axis), flagged)
+    if flagged and profile.sites is not None:
+        return [panel, profiles.site_map(profile.sites, name(finding.by))]
+    return [panel]
 
 
-def _rows(title: str, profile: Profile, axis: str, flagged: bool) -> p.Panel:
-    worst = np.argsort(-np.abs(profile.reach), kind="stable")[:_MOST_ROWS]
-    worst = worst[np.argsort(-profile.values[worst], kind="stable")]
-    values, band, y = profile.values[worst], profile.band[worst], -np.arange(len(worst))
-    rows = p.named_rows([profile.labels[i] for i in worst])
-    marks = [
-        p.boxes("band", (-band, band, y - 0.4, y + 0.4), p.MUTED, _BAND),
-        p.zero_line(0, rows["ylim"]),
-        p.points("points", values, y, p.DATA, _DATA),
-    ]
-    if flagged and (outside := np.abs(values) > band).any():
-        marks.append(p.points("outside", values[outside], y[outside], p.OVER, _OUTSIDE))
-    if len(worst) < len(profile.labels):
-        axis = f"{axis} (worst {len(worst)} of {len(profile.labels)})"
-    elif profile.axis == "observation":
-        axis = "most extreme observations"
-    xlim = p.limits(values, band, -band)
-    return p.Panel(title, marks, xlim, xlabel=profile.quantity, ylabel=axis, **rows)
+def _renamed(finding: Finding, name: Callable[[str], str]) -> str:
+    """Return the headline, with the covariates in it under their labels."""
+    headline, whole = finding.headline, f" {finding.by}" in finding.headline
+    for part in [finding.by] if whole else re.split("[:|]", finding.by):
+        head, found, tail = headline.rpartition(f" {part}" if part else "\0")
+        headline = f"{head} {name(part)}{tail}" if found else headline
+    return headline

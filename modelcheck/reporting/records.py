@@ -15,10 +15,12 @@ def as_record(result: CheckResult | Comparison) -> dict[str, Any]:
     """Return a check or a comparison without its curves, with None for undefined numbers."""
     record = {"verdict": result.verdict, "pvalue": result.pvalue, **_simple_fields(result)}
     if isinstance(result, CheckResult):
-        record["findings"] = [
-            {name: value for name, value in _simple_fields(finding).items() if name not in _STAMPS}
-            for finding in result.findings
-        ]
+        for field in ("findings", "hints"):
+            record[field] = [
+                {name: x for name, x in _simple_fields(finding).items() if name not in _STAMPS}
+                for finding in getattr(result, field)
+            ]
+        record["structure"] = [found._asdict() for found in result.structure]
         record["not_examined"] = [omission._asdict() for omission in result.not_examined]
     else:
         record["models"] = result.summary().reset_index().to_dict("records")

@@ -8,7 +8,7 @@ import pandas as pd
 
 from modelcheck.results.base import Result
 from modelcheck.results.finding import Finding
-from modelcheck.results.omission import Omission
+from modelcheck.results.omission import Found, Omission
 from modelcheck.results.text import brief_list
 
 COLUMNS = ("variable", "diagnosis", "by", "effect", "pvalue", "adjusted_pvalue")
@@ -29,6 +29,11 @@ class CheckResult(Result):
         The level at which the verdict is worded.
     findings
         Every diagnosis, worst first.
+    hints
+        Findings along columns that the model does not read, worst first. Those may be later
+        outcomes, so they are no part of the verdict, and are adjusted only among themselves.
+    structure
+        The covariates, groupings, time and place that were found, each as a role and a name.
     by_construction
         What the fit reproduces whatever the data, and so could not be criticised.
     not_examined
@@ -49,6 +54,8 @@ class CheckResult(Result):
     n_observations: int
     n_replicates: int
     findings: tuple[Finding, ...]
+    hints: tuple[Finding, ...] = ()
+    structure: tuple[Found, ...] = ()
     by_construction: tuple[str, ...] = ()
     not_examined: tuple[Omission, ...] = ()
     notes: tuple[str, ...] = ()
@@ -58,6 +65,7 @@ class CheckResult(Result):
         super().__post_init__()
         # They are saved as plain lists.
         object.__setattr__(self, "not_examined", tuple(Omission(*x) for x in self.not_examined))
+        object.__setattr__(self, "structure", tuple(Found(*x) for x in self.structure))
 
     @property
     def flagged(self) -> tuple[Finding, ...]:
@@ -67,7 +75,8 @@ class CheckResult(Result):
     @property
     def verdict(self) -> str:
         """The outcome in one sentence."""
-        subject = ", ".join(self.variables)
+        misfits = {finding.variable for finding in self.flagged}
+        subject = brief_list([name for name in self.variables if name in misfits or not misfits])
         if not self.findings:
             return f"Nothing in {subject} can be checked; name covariates in by=."
         if not self.flagged:
@@ -88,7 +97,9 @@ class CheckResult(Result):
     def worst_groups(self, count: int = 5) -> pd.DataFrame:
         """Return the groups whose mean or spread is farthest from the model's."""
         grouped = [
-            f for f in self.findings if f.diagnosis in ("mean", "spread") and f.profile.labels
+            f
+            for f in self.findings
+            if f.diagnosis in ("mean", "spread", "outlying group") and f.profile.labels
         ]
         return self._worst(grouped, count)
 
@@ -134,6 +145,11 @@ class CheckResult(Result):
                 closing.append(
                     f"Fitted by construction, so not criticised: {', '.join(self.by_construction)}."
                 )
+        if hinted := [f.by for f in self.hints if f.adjusted_pvalue <= self.alpha]:
+            closing.append(
+                f"Hint: the errors vary with {brief_list(list(dict.fromkeys(hinted)))}, which the "
+                "model does not read. Name in by= any that is not a later outcome."
+            )
         if not flagged and (optional := self._could_be_examined()):
             closing.append(f"Not examined: {optional}.")
         return basis, shown, closing + [f"Note: {note}" for note in self.notes]

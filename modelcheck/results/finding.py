@@ -21,6 +21,10 @@ class Profile(Result):
         The places on the axis: numbers, or else names of groups, observations or parameters.
     band
         The half-width of the band, which is centred on zero.
+    across
+        A second name for each value: its curve in an interaction, or the other item of a pair.
+    sites
+        For a map, rows of two coordinates and the mean residual there.
     """
 
     axis: str
@@ -29,6 +33,15 @@ class Profile(Result):
     band: Array
     positions: Array | None = None
     labels: tuple[str, ...] = ()
+    across: tuple[str, ...] = ()
+    sites: Array | None = None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The whole name of each value."""
+        if not self.across:
+            return self.labels
+        return tuple(f"{a} with {b}" for a, b in zip(self.labels, self.across, strict=True))
 
     @property
     def reach(self) -> Array:
@@ -37,7 +50,9 @@ class Profile(Result):
 
     def to_dataframe(self) -> pd.DataFrame:
         """Return ``value``, ``lower`` and ``upper``, indexed by position or label."""
-        index = pd.Index(self.labels if self.positions is None else self.positions, name=self.axis)
+        index = pd.Index(
+            self.names if self.across or self.positions is None else self.positions, name=self.axis
+        )
         return pd.DataFrame({"value": self.values, "lower": -self.band, "upper": self.band}, index)
 
     def __str__(self) -> str:

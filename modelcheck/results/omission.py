@@ -1,4 +1,4 @@
-"""Something that a check did not look at."""
+"""What a check looked along, and what it did not look at."""
 
 from typing import NamedTuple
 
@@ -21,3 +21,15 @@ class Omission(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.what}: {self.why}" + (f" (see {self.remedy})." if self.remedy else ".")
+
+
+class Found(NamedTuple):
+    """A part of the data's structure.
+
+    ``role`` is ``"covariate"``, ``"grouping"``, ``"time"``, ``"within"`` (the series of the time),
+    ``"place"``, or ``"hint"`` for a column that stays out of the verdict.
+    """
+
+    role: str
+    name: str
+    variable: str = ""

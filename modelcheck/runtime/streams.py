@@ -21,6 +21,8 @@ class Stream(IntEnum):
     LANDMARKS = 50
     COMPARISON = 60
     VARIABLE = 70
+    MORE_REPLICATES = 71
+    EFFECTS = 72
     SHAPES_ONLY = 80
     CENSORING = 90
     ROWS = 91

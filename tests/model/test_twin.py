@@ -100,6 +100,6 @@ def test_a_bambi_model_keeps_its_columns():
 
     model = bambi.Model("y ~ x + (1|g)", pd.DataFrame({"y": Y, "x": X, "g": list("abc") * 10}))
     twin, _, data = simulate(model)
-    assert covariates(twin.model) == ["x", "g"]
+    assert covariates(twin.model)[:2] == ["x", "g"]
     assert not np.array_equal(data["y"], Y)
     assert not model.built

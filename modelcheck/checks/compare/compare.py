@@ -14,7 +14,7 @@ from modelcheck.checks.check import check
 from modelcheck.checks.compare.covariates import factor_of, own_covariates, with_rivals_covariates
 from modelcheck.checks.compare.distance import Entry, closeness, common_kernel, distances
 from modelcheck.checks.compare.loo import leave_one_out, no_ranking, ranking, relative_efficiency
-from modelcheck.model.design.covariates import Covariate
+from modelcheck.model.design.covariate import Covariate
 from modelcheck.model.inputs.pointwise import Pointwise, pointwise_of
 from modelcheck.model.inputs.reading import read_subjects
 from modelcheck.model.inputs.shared_rows import shared_rows

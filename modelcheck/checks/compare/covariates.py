@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from modelcheck.model.design.covariates import Covariate, find_covariates
+from modelcheck.model.design.covariate import Covariate, Standing
 from modelcheck.model.design.design import find_design
 from modelcheck.model.inputs.subject import Subject
 from modelcheck.runtime.arguments import Array
@@ -14,7 +14,8 @@ from modelcheck.stats.relative_fit import Factor
 
 def own_covariates(subject: Subject, by: Any) -> tuple[Covariate, ...]:
     """Return the covariates that a check of this model alone would use."""
-    return find_design(subject, by).covariates
+    # What was only guessed to be a grouping or a time must not reach a rival as if it were named.
+    return tuple(c for c in find_design(subject, by).covariates if c.standing is Standing.SURE)
 
 
 def factor_of(covariate: Covariate, rows: Array) -> Factor:
@@ -50,7 +51,7 @@ def with_rivals_covariates(
                 taken.add(label)
     if not extra:
         return by
-    asked = {c.name: _values(c) for c in find_covariates(subject, by, unasked=False).chosen}
+    asked = {c.name: _values(c) for c in find_design(subject, by, unasked=False).covariates}
     return {label: _in_place(subject, values) for label, values in (asked | extra).items()}
 
 

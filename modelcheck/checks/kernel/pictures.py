@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from modelcheck.model.design.covariates import Covariate
+from modelcheck.model.design.covariate import Covariate
 from modelcheck.references.base import AtAnchor
 from modelcheck.results.kernel_check import GroupedWitness
 from modelcheck.results.witness import Witness

@@ -1,120 +1,95 @@
-"""Find the arrays in a model or a stored fit that have one value for each observation."""
+"""All the arrays in a model or a stored fit that have one value for each observation."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
-import pandas as pd
-import xarray as xr
 
+from modelcheck.model.design.column import Column, Role, laid_out
 from modelcheck.model.inputs.stored import StoredSubject
 from modelcheck.model.inputs.subject import Subject
-from modelcheck.model.outcome import Outcome, label_text
-from modelcheck.runtime.arguments import Array
+from modelcheck.results.omission import Omission
 
 if TYPE_CHECKING:
+    from modelcheck.model.design.effects import Effects
     from modelcheck.model.inputs.modelled import ModelledSubject
 
 
-@dataclass(frozen=True, eq=False)
-class Column:
-    """A candidate covariate, with one value for each scored observation.
+@dataclass(frozen=True)
+class Offered:
+    """The candidate columns, those that could not be laid out, and the model's group effects."""
 
-    ``role`` is ``"predictor"``, ``"index"`` (it picks an effect, and ``labels`` names its values),
-    or ``"unused"`` where the likelihood is not known to read it.
-    """
+    columns: tuple[Column, ...]
+    unplaced: tuple[Omission, ...]
+    effects: "tuple[Effects, ...]"
 
-    name: str
-    values: Array
-    role: str
-    labels: Sequence[Any] | None = None
 
-    @cached_property
-    def typed(self) -> Array:
-        """The values, with numbers and dates that were held as objects given their own type."""
-        if self.values.dtype != object:
-            return self.values
-        series = pd.Series(self.values).infer_objects()
-        return series.to_numpy("datetime64[ns]") if series.dtype.kind == "M" else series.to_numpy()
+_OFFERED: WeakKeyDictionary[Subject, Offered] = WeakKeyDictionary()
 
-    @cached_property
-    def numbers(self) -> Array:
-        """The values as floats: dates in days from the first, and labels by their codes."""
-        values = self.typed
-        if values.dtype.kind in "mM":
-            return (values - values.min()) / np.timedelta64(1, "D")
-        return (values if values.dtype.kind in "biuf" else pd.factorize(values)[0]).astype(float)
+
+def offered_by(subject: Subject) -> Offered:
+    """Read what a subject's model or fit holds, the first time that it is asked for."""
+    if subject not in _OFFERED:
+        _OFFERED[subject] = _read(subject)
+    return _OFFERED[subject]
 
 
 def columns_of(subject: Subject) -> list[Column]:
     """List the candidates, those that the likelihood reads first."""
-    outcome, source = subject.outcome, subject.source
-    arrays: list[tuple[str, Any, str, Any]]
+    return list(offered_by(subject).columns)
+
+
+def _read(subject: Subject) -> Offered:
+    outcome, source, effects = subject.outcome, subject.source, []
+    found: list[Column | Omission]
     if isinstance(subject, StoredSubject):
-        arrays = [(name, x, "unused", None) for name, x in subject.named.items()]
-    elif source.predictors is not None and not subject.latent:
-        arrays = [(name, source.columns[name], "predictor", None) for name in source.predictors]
+        found = [
+            c for name, x in subject.named.items() for c in laid_out(name, x, outcome, "unused")
+        ]
     else:
+        # Imported here, so that stored replicates are checked without loading PyMC.
+        from modelcheck.model.design.axes import readings_of
+        from modelcheck.model.design.effects import effects_of
         from modelcheck.model.design.leaves import leaves_of
 
-        arrays = list(leaves_of(cast("ModelledSubject", subject)))
-    found = [
-        Column(column_name, values, role, labels if role == "index" else None)
-        for name, array, role, labels in arrays
-        for column_name, values in split_columns(name, array, outcome, labels)
-    ]
+        modelled = cast("ModelledSubject", subject)
+        readings = readings_of(modelled.likelihood)
+        effects = list(effects_of(modelled, readings))
+        if source.predictors is None or subject.latent:
+            found = list(leaves_of(modelled, readings))
+        else:
+            roles: dict[str, Role] = dict.fromkeys(source.predictors, "predictor")
+            roles |= {name: "unused" for name in source.columns if name not in roles}
+            found = [
+                replace(c, role="index")
+                if isinstance(c, Column)
+                and c.role == "predictor"
+                and any(e.is_indexed_by(c.values) for e in effects)
+                else c
+                for name, role in roles.items()
+                for c in laid_out(name, source.columns[name], outcome, role)
+            ]
+    columns = [column for column in found if isinstance(column, Column)]
     if len(outcome.shape) > 1:
         for axis, dim in enumerate(outcome.dims):
             if axis != outcome.time_axis:
                 codes = outcome.along(axis, np.arange(outcome.shape[axis]))
-                found.append(Column(dim, codes, "index", outcome.labels(axis)))
-    uses = Counter[str]()
-    for i, column in enumerate(found):
-        uses[column.name] += 1
-        if uses[column.name] > 1:
-            found[i] = replace(column, name=f"{column.name} ({uses[column.name]})")
-    return found
+                columns.append(Column(dim, codes, "index", outcome.labels(axis)))
+    unplaced = tuple(omission for omission in found if isinstance(omission, Omission))
+    return Offered(tuple(_distinct(columns)), unplaced, tuple(effects))
 
 
-def split_columns(
-    name: str, array: Any, outcome: Outcome, labels: Sequence[Any] | None = None
-) -> Iterator[tuple[str, Array]]:
-    """Yield an array's values for each observation: one column, several, or none if it misfits."""
-    if isinstance(array, xr.DataArray):
-        extra = [dim for dim in array.dims if dim not in outcome.dims]
-        if len(extra) < array.ndim and len(extra) < 2:
-            labels = list(array[extra[0]].values) if extra else None
-            missing = [dim for dim in outcome.dims if dim not in array.dims]
-            array = array.expand_dims(missing).transpose(*outcome.dims, *extra)
-    array = np.asarray(array)
-    square = array.ndim == 2 and array.shape[0] == array.shape[1]  # A covariance, most likely.
-    if (values := _fitted_to(array, outcome)) is not None:
-        yield name, values
-    elif array.ndim > 1 and not square:
-        for columns in (np.moveaxis(array, -1, 0), array):
-            found = [_fitted_to(column, outcome) for column in columns[:1]]
-            if found and found[0] is not None:
-                named = labels is not None and len(labels) == len(columns)
-                for i, column in enumerate(columns):
-                    label = label_text(labels[i]) if named and labels is not None else i
-                    yield f"{name}[{label}]", np.asarray(_fitted_to(column, outcome))
-                return
-
-
-def _fitted_to(array: Array, outcome: Outcome) -> Array | None:
-    shape = outcome.shape
-    if array.size < 2:
-        return None
-    if array.ndim == len(shape) and all(
-        a in (1, b) for a, b in zip(array.shape, shape, strict=True)
-    ):
-        return outcome.per_observation(array)
-    if array.size == max(array.shape):
-        if array.size in shape:
-            return outcome.along(shape.index(array.size), array.ravel())
-        if array.size == outcome.size:
-            return array.ravel()
-    return None
+def _distinct(columns: list[Column]) -> list[Column]:
+    """Drop an array that is read twice in the same way, and number any others of one name."""
+    by_name: dict[str, list[Column]] = {}
+    kept, uses = [], Counter[str]()
+    for column in columns:
+        namesakes = by_name.setdefault(column.name, [])
+        if not any(np.array_equal(column.values, other.values) for other in namesakes):
+            namesakes.append(column)
+            uses[column.name] += 1
+            count = uses[column.name]
+            kept.append(replace(column, name=f"{column.name} ({count})") if count > 1 else column)
+    return kept

@@ -13,7 +13,7 @@ from pytensor.graph import Variable
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import toposort
 
-from modelcheck.model.design.covariates import find_covariates
+from modelcheck.model.design.design import find_design
 from modelcheck.model.graph.densities import logp_graph
 from modelcheck.model.graph.nodes import (
     ModelGraph,
@@ -97,8 +97,7 @@ def _doubts(subject: ModelledSubject, graph: ModelGraph) -> tuple[str, ...]:
             f"The censoring bounds of {subject.outcome.name!r} were taken from its values, so they "
             "do not suit a simulated data set. Give every row the bound that it really had."
         )
-    covariates = find_covariates(subject, None, unasked=False)
-    leaks = covariates.notes if covariates.leaky else ()
+    leaks = find_design(subject, None, unasked=False).notes
     return (*leaks, *(subject.notes if subject.calibration == "approximate" else ()))
 
 

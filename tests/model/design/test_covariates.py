@@ -39,7 +39,8 @@ def test_nothing_computed_from_the_response_is_a_covariate(rng):
             pm.Data(f"derived {i}", values)
         pm.Data("omitted", rng.normal(size=80))
     result = quick(linear_fit({"x": x}, y, rng), model, rng)
-    assert set(result.summary().query("diagnosis == 'mean'").by) == {"x", "omitted"}
+    assert set(result.summary().query("diagnosis == 'mean'").by) == {"x"}
+    assert {hint.by for hint in result.hints} == {"omitted"}
     assert "mean" not in set(
         quick(linear_fit({"x": x}, y, rng), model, rng, by=[]).summary().diagnosis
     )

@@ -1,0 +1,251 @@
+"""An effect that changes from stage to stage: between thresholds, or over a lifetime.
+
+Each row has a residual for each stage. A covariate's one slope fits their sum, and what is tested
+is how the stages differ.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+from scipy.special import log_ndtr, logit
+
+from modelcheck.diagnoses.base import (
+    BAND_PROB,
+    NEEDS_REPLICATES,
+    BaseDiagnosis,
+    Context,
+    Description,
+    Feature,
+    Measured,
+    Probe,
+    Skipped,
+)
+from modelcheck.diagnoses.residuals import residuals_of
+from modelcheck.diagnoses.terms import Term, guess_among, is_alike, terms_of
+from modelcheck.diagnoses.words import Words, literal, worst_labels
+from modelcheck.model.outcome import Support
+from modelcheck.references.base import Sets
+from modelcheck.results.finding import Profile
+from modelcheck.results.text import describe_span
+from modelcheck.runtime.arguments import Array
+from modelcheck.stats.ranking.bands import band_of_curves
+
+# The shares of lives that have ended between the stages. Early ones are short, since a change of
+# shape shows most there.
+_ENDED = np.array([0.0, 0.03, 0.1, 0.25, 0.45, 0.7, 0.9, 1.0])
+_MOST_PERIODS = 6
+# A category with a smaller chance than this would give one row an enormous score.
+_LEAST_CHANCE = 0.003
+# A direction with less of its variance left after the refit is in the model already.
+_FITTED = 0.05
+# An effect that changes by less than this ratio over all the stages seldom matters.
+_SMALL_RATIO = 1.25
+
+
+@dataclass(frozen=True)
+class _Stages:
+    """The residuals (sets, stages, n), and the stages' names and places on a line."""
+
+    residuals: Callable[[Sets], Array]
+    axis: str
+    labels: tuple[str, ...]
+    places: Array
+    per_score: float = 1.0
+
+
+class _Proportional(BaseDiagnosis):
+    words: Words
+    ratio: str
+    # The weight of any pattern over the stages, beside that of a steady change.
+    irregular: float
+
+    @abstractmethod
+    def stages(self, context: Context) -> _Stages | Skipped: ...
+
+    def probes(self, context: Context) -> Iterator[Probe | Skipped]:
+        if isinstance(stages := self.stages(context), Skipped):
+            yield stages
+            return
+        period = context.subject.period
+        terms = [
+            t
+            for t in terms_of(context)
+            if period is None or not is_alike(t.columns[0], period - period.mean(), 0.9)
+        ]
+        if not terms:
+            yield Skipped("no covariate was found", "by=")
+            return
+        columns, start = np.concatenate([term.columns for term in terms]), 0
+        sums = Feature(self.name, partial(_sums, stages.residuals, columns))
+        for term in terms:
+            span = slice(start, start := start + len(term.columns) * len(stages.labels))
+            yield _Changing(self, stages, term, sums[span], term.name)
+
+
+def _sums(residuals: Callable[[Sets], Array], columns: Array, sets: Sets) -> Array:
+    return (residuals(sets) @ columns.T).mT.reshape(len(sets.values), -1)
+
+
+@dataclass(frozen=True)
+class _Changing(Probe):
+    diagnosis: _Proportional
+    stages: _Stages
+    term: Term
+    feature: Feature
+    by: str = ""
+
+    @property
+    def features(self) -> list[Feature]:
+        return [self.feature]
+
+    def _differences(self, measured: Measured) -> Array:
+        """Return the scores (anchors, sets, columns, stages), less what one slope would fit."""
+        sums = measured.adjusted(self.feature)
+        sums = sums.reshape(*sums.shape[:2], len(self.term.columns), -1)
+        total = sums.sum(axis=3, keepdims=True)
+        slopes = (sums * total)[:, 1:].mean(axis=(0, 1)) / (
+            np.square(total[:, 1:]).mean(axis=(0, 1)) + 1e-300
+        )
+        unfitted = (
+            measured.unfitted(self.feature).reshape(-1, *sums.shape[2:]).sum(axis=2).var(axis=0)
+        )
+        # If the model has the slope, the total is rounding noise and must not be regressed on.
+        is_open = total[:, 1:, :, 0].var(axis=(0, 1)) > _FITTED * unfitted
+        return sums - total * slopes * is_open[:, None]
+
+    def _whitener(self, measured: Measured, scores: Array) -> Array:
+        null = scores[:, 1:].reshape(-1, scores[0, 0].size)
+        whole = measured.unfitted(self.feature).std(axis=0)
+        whole = np.maximum(whole, 0.1 * whole.max() + 1e-300)
+        values, vectors = np.linalg.eigh((null / whole).T @ (null / whole) / len(null))
+        return (vectors / np.sqrt(np.abs(values) + 1e-300))[:, values > _FITTED] / whole[:, None]
+
+    def is_absorbed(self, measured: Measured) -> bool:
+        return not self._whitener(measured, self._differences(measured)).size
+
+    def statistics(self, measured: Measured) -> tuple[Array, Array]:
+        scores = self._differences(measured)
+        white = scores.reshape(*scores.shape[:2], -1) @ self._whitener(measured, scores)
+        steady = scores @ (self.stages.places - self.stages.places.mean())
+        steady /= steady[:, 1:].std(axis=(0, 1)) + 1e-300
+        found = np.stack([np.vecdot(steady, steady), np.vecdot(white, white)], axis=2)
+        return found, np.array([1.0, self.diagnosis.irregular])
+
+    def describe(self, measured: Measured, strongest: int) -> Description:
+        scores, term, stages = self._differences(measured), self.term, self.stages
+        steady = scores @ (stages.places - stages.places.mean())
+        column = int(
+            np.abs(steady[:, 0].mean(axis=0) / (steady[:, 1:].std(axis=(0, 1)) + 1e-300)).argmax()
+        )
+        # One Newton step from the fit gives each stage's slope, less the common one.
+        own = scores[:, :, column]
+        null = own[:, 1:].reshape(-1, own.shape[2])
+        to_slopes = (
+            np.linalg.pinv(null.T @ null / len(null), rtol=0.003, hermitian=True) * stages.per_score
+        )
+        is_numeric = term.covariate.numbers is not None
+        if not is_numeric:
+            to_slopes *= np.ptp(term.columns[column])
+        slopes = own[:, 0].mean(axis=0) @ to_slopes
+        profile = Profile(
+            axis=stages.axis,
+            quantity=f"log {self.diagnosis.ratio}, less the common one",
+            values=slopes,
+            band=band_of_curves(null[:500] @ to_slopes, BAND_PROB),
+            labels=stages.labels,
+        )
+        change = float(np.ptp(slopes))
+        if strongest == 0:
+            per_place = steady[:, 0, column].mean() / (steady[:, 1:, column].var() + 1e-300)
+            change = float(
+                abs(per_place)
+                * np.ptp(stages.places)
+                * stages.per_score
+                * (1 if is_numeric else np.ptp(term.columns[column]))
+            )
+        per = " per sd" if is_numeric else ""
+        size = f"its {self.diagnosis.ratio}{per} changes {np.exp(min(change, 50)):.3g}-fold"
+        words = replace(self.diagnosis.words, size=literal(size), small=np.log(_SMALL_RATIO))
+        return Description(self.by, change, profile, words, guess=guess_among(term.covariate))
+
+
+class ProportionalOdds(_Proportional):
+    name, ratio, irregular = "proportional odds", "odds ratio", 0.7
+    words = Words(
+        headline="The effect of {by} differs between the thresholds",
+        size="",
+        advice="Let the thresholds, or the scale behind them, vary with {by}.",
+        where=worst_labels,
+    )
+
+    def stages(self, context: Context) -> _Stages | Skipped:
+        chances = context.chances
+        if context.support is not Support.ORDERED or chances is None or len(chances.labels) < 3:
+            return Skipped("the variable has no ordered categories")
+        below = chances(context.pilot.params, context.pilot.values).mean(axis=(0, 2)).cumsum()[:-1]
+        labels = tuple(f"{a} | {b}" for a, b in pairwise(chances.labels))
+        return _Stages(
+            partial(_at_thresholds, chances),
+            "threshold",
+            labels,
+            logit(np.clip(below, 0.005, 0.995)),
+        )
+
+
+def _at_thresholds(chances: Callable[..., Array], sets: Sets) -> Array:
+    """Return the score for raising the log odds of lying above each threshold."""
+    expected = sets.once("chances", lambda sets: chances(sets.params, sets.values))
+    below = expected.cumsum(axis=1)[:, :-1]
+    seen = (sets.y[:, None] == np.arange(expected.shape[1])[:, None]) / np.maximum(
+        expected, _LEAST_CHANCE
+    )
+    return below * (1 - below) * np.diff(seen, axis=1)
+
+
+class ProportionalHazards(_Proportional):
+    name, ratio, irregular = "proportional hazards", "hazard ratio", 0.25
+    words = Words(
+        headline="The effect of {by} on the hazard changes with time",
+        size="",
+        advice="Let the effect of {by} vary with time, or the shape of the hazard with {by}.",
+        where=worst_labels,
+    )
+
+    def stages(self, context: Context) -> _Stages | Skipped:
+        period = context.subject.period
+        if period is None and not context.is_lifetime:
+            return Skipped("the variable is not a lifetime")
+        if context.reference.multiplied:
+            return NEEDS_REPLICATES
+        if period is None:
+            labels = tuple(f"{a:.0%} to {b:.0%}" for a, b in pairwise(_ENDED))
+            middles = -np.log1p(-(_ENDED[1:] + _ENDED[:-1]) / 2)
+            return _Stages(_martingales, "share of such lives ended", labels, np.log(middles))
+        edges = np.quantile(period, np.arange(1, _MOST_PERIODS) / _MOST_PERIODS, method="lower")
+        codes = np.unique(np.searchsorted(edges, period), return_inverse=True)[1]
+        if not codes.any():
+            return Skipped("there is only one period")
+        members = codes == np.arange(codes.max() + 1)[:, None]
+        labels = tuple(describe_span(period[x].min(), period[x].max()) for x in members)
+        residuals = residuals_of(context)
+        return _Stages(
+            lambda sets: residuals(sets) * members,
+            "period",
+            labels,
+            np.arange(len(members), dtype=float),
+            residuals.scales[0].per_sd,
+        )
+
+
+def _martingales(sets: Sets) -> Array:
+    """Return events less cumulative hazard in each stage of a row's own expected life."""
+    scores = sets.scores
+    censored = (scores.upper - scores.lower > 1e-3) & (scores.upper > 7)
+    hazard = np.minimum(-log_ndtr(-np.where(censored, scores.lower, scores.mean)), 10.0)[:, None]
+    edges = -np.log1p(-np.minimum(_ENDED, 1 - 1e-9))[:, None]
+    ended = (edges[:-1] <= hazard) & (hazard < edges[1:]) & ~censored[:, None]
+    return ended - np.clip(hazard - edges[:-1], 0, np.diff(edges, axis=0))
