@@ -51,6 +51,9 @@ class CorrelatedOutcomes(BaseDiagnosis):
 
     def probes(self, context: Context) -> Iterator[Probe | Skipped]:
         crossings, partners = context.design.crossings, context.partners
+        if context.reference.kind == "prior" and partners:
+            yield Skipped("variables are paired only given the parameters", by="other variables")
+            partners = []
         if not crossings and not partners:
             yield Skipped("no two outcomes were found on the same units")
             return
