@@ -22,6 +22,9 @@ from modelcheck.model.outcome import Outcome
 from modelcheck.runtime.arguments import Array, Params
 from modelcheck.stats.scores.normal import Scores
 
+# A shorter vector is more likely coefficients than effects of units.
+_FEWEST_EFFECTS = 8
+
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
@@ -38,8 +41,9 @@ class Likelihood:
         Any value of the parameters, for their shapes.
     template, fill
         The observed array, and the free variable that supplies the entries marked in a mask.
-    holds_effects
-        Latent effects are neither refitted nor drawn anew, since they decided which rows exist.
+    stopped_units
+        The number of units whose response decided how many rows they have. Effects then had a part
+        in which rows exist, so they are neither refitted nor drawn anew.
     """
 
     graph: ModelGraph
@@ -49,7 +53,7 @@ class Likelihood:
     template: Array
     example: Params
     fill: tuple[str, Array] | None = None
-    holds_effects: bool = False
+    stopped_units: int = 0
 
     @property
     def form(self) -> Form:
@@ -60,10 +64,17 @@ class Likelihood:
         """Sort the free variables that the likelihood depends on."""
         data = {**self.data, self.node.value: self.observed(example)[0]}
         found = hierarchy_of(self.graph, self.node, data, example, self.outcome.size)
-        if not self.holds_effects:
+        if not self.stopped_units:
             return found
         direct = self.graph.parents(self.node.dist)
-        return replace(found, latent=(), hyper=tuple(n for n in found.hyper if n in direct))
+        # Effects with a fixed prior count too, if there is one for every few units.
+        most = max(_FEWEST_EFFECTS, self.stopped_units / 4)
+        return replace(
+            found,
+            latent=(),
+            hyper=tuple(node for node in found.hyper if node in direct),
+            top=tuple(node for node in found.top if example[node.name][0].size < most),
+        )
 
     def observed(self, params: Params) -> Array:
         """Return the observed values, with latent or imputed entries taken from ``params``."""

@@ -38,7 +38,7 @@ from modelcheck.model.rows.restrictions import (
 from modelcheck.model.rows.surgery import data_parts, known, only_rows, two_points, with_variable
 from modelcheck.runtime.arguments import Array, Params
 from modelcheck.stats.scores.normal import Scores
-from modelcheck.stats.stopping import chance_of_so_short, is_monotone, lateness
+from modelcheck.stats.stopping import Panel, chance_of_so_short, is_monotone, lateness
 
 # Rare counts with a fixed exposure pass this bound less than once in a thousand data sets.
 _BY_CHANCE = 0.01
@@ -84,18 +84,20 @@ def followed_in_time(subject: ModelledSubject, rng: np.random.Generator) -> Mode
     columns = candidates(live)
     if subject.outcome.discrete and (stopped := ending_at_events(live.y, columns)):
         period = stopped.panel.time if stopped.ordered else None
-        return _held(with_stopped_rows(live, stopped.panel, columns, "at an event", period))
+        live = _held(live, stopped.panel)
+        return with_stopped_rows(live, stopped.panel, columns, "at an event", period)
     scores = None
     if columns and subject.posterior is not None and likelihood.has_scores:
         point = likelihood.example
         [scores] = live.likelihood.scores(point, likelihood.observed(point)).mean
     if panel := dropping_out(live.y, scores, columns):
-        return _held(with_stopped_rows(live, panel, columns, "after some values more than others"))
+        cause = "after some values more than others"
+        return with_stopped_rows(_held(live, panel), panel, columns, cause)
     return subject
 
 
-def _held(subject: ModelledSubject) -> ModelledSubject:
-    return replace(subject, likelihood=replace(subject.likelihood, holds_effects=True))
+def _held(subject: ModelledSubject, panel: Panel) -> ModelledSubject:
+    return replace(subject, likelihood=replace(subject.likelihood, stopped_units=len(panel.sizes)))
 
 
 def _means(subject: ModelledSubject) -> Array:
@@ -150,7 +152,7 @@ def _poisson_events(subject: ModelledSubject, rng: np.random.Generator) -> Model
             "observed minus expected events are examined."
         )
     subject = restricted(replace(subject, period=period), restriction, note, barred, others)
-    return _held(subject) if stopped else subject
+    return _held(subject, stopped.panel) if stopped else subject
 
 
 def _exposure(likelihood: Likelihood) -> tuple[dict[Variable, int], Array]:
@@ -221,16 +223,29 @@ def _lifetimes(
     )
     # Cells that were never at risk are censored at once, and add nothing to the likelihood.
     times = np.maximum(exposure, 1e-12 * exposure.max()).astype(float)
-    [seen], bounds = subject.outcome.pick(times[None]), times.copy()
+    [cells] = subject.outcome.pick(np.arange(times.size)[None])
+    seen = _unrounded(times.flat[cells], events, rng)
+    times.flat[cells] = seen
+    bounds = times.copy()
     if period is None or len(period) < _ROWS_PER_PERIOD * len(np.unique(period)):
         period = np.zeros(len(seen))
-    [cells] = subject.outcome.pick(np.arange(times.size)[None])
     for start in np.unique(period):
         rows = period == start
         bounds.flat[cells[rows]] = draw_bounds(seen[rows], ~events[rows], rng)
     outcome = replace(subject.outcome, discrete=False, support=Support.CONTINUOUS, advice=_ADVICE)
     subject = with_variable(subject, graph, node, outcome, times, {bound: bounds})
     return replace(subject, derived=(*subject.derived, events))
+
+
+def _unrounded(times: Array, events: Array, rng: np.random.Generator) -> Array:
+    """Spread the events of a clock that ticks in steps over the step that ended at each."""
+    levels = np.unique(times.astype("float32"))
+    if len(np.unique(times[events].astype("float32"))) == events.sum():
+        return times
+    gaps = np.diff(levels, prepend=0)
+    # Smaller gaps are what subtracting the start of a period leaves of equal times.
+    step = min(gaps[gaps > 1e-5 * levels[-1]].min(), times[events].min())
+    return times - events * step * rng.uniform(0, 0.999, len(times))
 
 
 def _censored_exponential(

@@ -37,6 +37,6 @@ def as_generated(subjects: Sequence[Subject], kind: str, rng: np.random.Generato
             )
         if kind == "plugin":
             # This kind refits nothing, and already judges the data at their own effects.
-            subject = replace(subject, likelihood=replace(subject.likelihood, holds_effects=False))
+            subject = replace(subject, likelihood=replace(subject.likelihood, stopped_units=0))
         found.setdefault(subject.outcome.name, subject)
     return list(found.values())

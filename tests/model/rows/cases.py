@@ -123,6 +123,26 @@ def poisson_periods(rng, fault=None, long=False):
     return fit, holding(_long, data | {"person": i, "stop": STARTS[j] + at_risk[i, j]})
 
 
+def _frail(person, time, died):
+    frailty = pm.Gamma("u", 2, 2, shape=N // 2)
+    pm.Poisson("y", pm.Gamma("h", 1, 1) * frailty[person] * time, observed=died, shape=time.shape)
+
+
+def frailties(rng, fault=None):
+    """Each person has a gamma frailty, and the fit is a Gibbs sampler."""
+    life = rng.exponential(3 / rng.gamma(2, 0.5, N // 2))
+    event, time = life < 2, np.minimum(life, 2)
+    hazard, draws = 1.0, []
+    for _ in range(850):
+        frailty = rng.gamma(2 + event, 1 / (2 + hazard * time))
+        hazard = rng.gamma(1 + event.sum(), 1 / (1 + frailty @ time))
+        draws.append((hazard, frailty))
+    at_risk, died = by_period(time, event)
+    (i, j), (h, u) = np.nonzero(at_risk), zip(*draws[50::2], strict=True)
+    data = {"person": i, "time": at_risk[i, j], "died": died[i, j]}
+    return as_fit({"h": h, "u": u}), holding(_frail, data)
+
+
 def person_periods(rng, fault=None):
     x, periods = rng.normal(size=N), np.arange(8)
     chance = special.expit(-1.5 + 0.1 * periods + 1.4 * predictor(x, fault)[:, None])
@@ -287,6 +307,7 @@ CASES = {
     "Poisson, tied times": (partial(poisson_rows, offset=True, step=0.1), ("curve",)),
     "Poisson, wide": (poisson_periods, ("curve",)),
     "Poisson, long": (partial(poisson_periods, long=True), ("curve",)),
+    "frailties": (frailties, ()),
     "Bernoulli, with id": (bernoulli_periods, ("curve",)),
     "Bernoulli, no id": (partial(bernoulli_periods, with_id=False), ("curve",)),
     "two variables": (partial(in_parts, indexed=True), ("curve",)),
