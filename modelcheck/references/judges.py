@@ -32,6 +32,7 @@ class RankJudge:
         """Rank among fresh draws. Fitted values come from ``source``, if there is one."""
         sizes = block_sizes(n_reference_draws(outcome.size), BLOCK_CELLS // outcome.size)
         ordered = np.concatenate([outcome.pick(draw(range(size), rng)[1]) for size in sizes])
+        ordered = ordered.astype(np.int8) if ordered.dtype == bool else ordered
         ordered.sort(axis=0)
         return cls(outcome, ordered, source=source)
 

@@ -86,6 +86,10 @@ WRITTEN = {
     "AR": (lambda r, y: pm.AR("y", r[None], 2.0, **VAGUE, observed=y), 0.6 * Y[:-1]),
     "wrapped AR": (custom(lambda r: pm.AR.dist(r[None], 2.0, **VAGUE, shape=N)), 0.6 * Y[:-1]),
     "walk": (lambda r, y: pm.GaussianRandomWalk("y", r, 2.0, **VAGUE, observed=y), Y[:-1] + 0.6),
+    "summed": (
+        custom(lambda r: pm.Normal.dist(r, 2.0, size=N).cumsum()),
+        np.append(0, Y[:-1]) + 0.6,
+    ),
     "diffusion": (
         lambda r, y: pm.EulerMaruyama(
             "y", 0.25, lambda x, r: (-r * pt.sin(x), 4.0), (r,), **VAGUE, observed=y

@@ -123,6 +123,29 @@ def test_counts_held_as_floats_keep_their_point_masses(make, law, values):
     assert found.outcome.support is not Support.CONTINUOUS
 
 
+def test_a_users_counts_keep_their_point_masses():
+    def of_poisson(function):
+        return lambda value, mu: function(pm.Poisson.dist(mu), value)
+
+    with pm.Model() as model:
+        functions = {"logp": of_poisson(pm.logp), "logcdf": of_poisson(pm.logcdf)}
+        pm.CustomDist("y", 2.0, **functions, observed=(y := np.arange(6.0)))
+    found = likelihood(model).scores({}, y[None]).cdf
+    np.testing.assert_allclose(np.squeeze(found), stats.poisson.cdf([y - 1, y], 2), atol=1e-7)
+
+
+def test_a_likelihood_of_booleans(rng):
+    with pm.Model() as model:
+        pm.CustomDist("y", X, dist=lambda mu, size: pm.Normal.dist(mu) > 0, observed=X < 0)
+    assert quick(None, model, rng).pvalue < 0.05
+
+
+def test_a_covariate_inside_a_dist_function_is_found(rng):
+    with pm.Model() as model:
+        pm.CustomDist("y", 1.0, dist=lambda s, size: pm.Normal.dist(X, s), observed=X**2 + NOISE)
+    assert "mean" in {finding.diagnosis for finding in quick(None, model, rng).flagged}
+
+
 @pytest.mark.parametrize("precision", ["float32", "float64"])
 @pytest.mark.parametrize("bounds", [(-0.3, 0.7), (0.0, 1.1), (-1.1, 0.0)])
 def test_censored_values_cover_their_tails(precision, bounds):

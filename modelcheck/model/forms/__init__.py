@@ -23,6 +23,7 @@ FORMS: tuple[type[Form], ...] = (
     series.Diffusion,
     series.Garch,
     scanned.Scanned,
+    series.Summed,
     multivariate.NormalRows,
     multivariate.KroneckerRows,
     multivariate.StudentRows,

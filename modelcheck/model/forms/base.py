@@ -10,8 +10,14 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 
 from modelcheck.model.graph.densities import derived
-from modelcheck.model.graph.nodes import is_discrete
-from modelcheck.model.internals import UndefinedMomentException, is_a, mean
+from modelcheck.model.graph.nodes import inlined, is_discrete
+from modelcheck.model.internals import (
+    CustomDistRV,
+    CustomSymbolicDistRV,
+    UndefinedMomentException,
+    is_a,
+    mean,
+)
 from modelcheck.model.outcome import Support
 from modelcheck.runtime.arguments import Array
 from modelcheck.stats.scores.normal import Scores
@@ -56,6 +62,8 @@ class Form:
     distributions: ClassVar[tuple[type, ...]] = ()
     # What to try for a finding, by its diagnosis, where the usual advice does not suit.
     advice: ClassVar[Mapping[str, str]] = {}
+    # Every replicate has the data's own sums along the last axis, so those are no leak.
+    fixed_totals: ClassVar[bool] = False
 
     @classmethod
     def matches(cls, dist: Variable) -> bool:
@@ -74,7 +82,8 @@ class Form:
     @property
     def predictor_inputs(self) -> list[Variable]:
         """The graphs in which covariates are sought. Any other input belongs to the outcome."""
-        return [self.dist]
+        # An array that a dist= function closes over is found only inside the operation.
+        return [inlined(self.dist) if is_a(self.dist, CustomSymbolicDistRV) else self.dist]
 
     def replicable(self, known: Known, y: Array, rng: np.random.Generator) -> Replicable:
         """Return the distribution from which the data ``y`` were really drawn."""
@@ -133,8 +142,21 @@ class Form:
             # Some roundings down, in the value's own precision and in that of any transform of it.
             precision = np.finfo(value.dtype)
             step = pt.maximum(max(1e-12, 8 * precision.eps) * pt.abs(value), 1e8 * precision.tiny)
-        below = derived(pm.logcdf, self.dist, (value - step).astype(value.dtype))
-        return Scoring(Scores.from_cdf, [upper, pt.exp(pt.cast(below, "float64"))])
+        lower = self._cdf(value - step)
+        if (
+            is_a(self.dist, CustomDistRV)
+            and (logp := derived(pm.logp, self.dist, value)) is not None
+        ):
+            # A user's counts are floats by default, and their logcdf need not be a step function.
+            # They show themselves by a logp that is the whole rise since the last whole number.
+            last = pt.switch(value < 1, 0, self._cdf(value - 1))
+            counted = pt.eq(value % 1, 0) & pt.isclose(upper - last, pt.exp(logp), 1e-4, 1e-12)
+            lower = pt.switch(counted, last, lower)
+        return Scoring(Scores.from_cdf, [upper, lower])
+
+    def _cdf(self, value: Variable) -> Variable:
+        logcdf = derived(pm.logcdf, self.dist, value.astype(self.dist.dtype))
+        return pt.exp(pt.cast(logcdf, "float64"))
 
     def training_rows_needed(self, n: int) -> int | None:
         """Count the last of ``n`` training rows on which held-out rows depend.

@@ -9,6 +9,7 @@ from modelcheck.model.outcome import Support
 
 class DirichletMultinomial(Form):
     distributions = (pm.DirichletMultinomial,)
+    fixed_totals = True
 
     def support(self, known: Known) -> Support:
         return Support.COUNTS

@@ -69,6 +69,7 @@ class Multinomial(_Rows):
     """Counts with a fixed total, each of which is binomial."""
 
     distributions = (pm.Multinomial,)
+    fixed_totals = True
 
     def support(self, known: Known) -> Support:
         totals = known(self.parameters[0])

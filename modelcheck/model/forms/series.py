@@ -8,7 +8,8 @@ from pytensor import scan
 from pytensor.graph import Variable
 
 from modelcheck.model.forms.base import Form, Known
-from modelcheck.model.internals import change_dist_size
+from modelcheck.model.graph.nodes import inlined
+from modelcheck.model.internals import CustomSymbolicDistRV, Op, change_dist_size, is_a, made_by
 from modelcheck.model.outcome import Support
 
 
@@ -146,3 +147,41 @@ class RandomWalk(Series):
 
     def in_value_order(self, innovations: Variable) -> Variable:
         return pt.moveaxis(pt.atleast_Nd(innovations, n=self.dist.ndim), 0, self.time_axis)
+
+
+class Summed(Series):
+    """A random walk that is written as the cumulative sum of its steps, in a CustomDist."""
+
+    @classmethod
+    def matches(cls, dist: Variable) -> bool:
+        if not is_a(dist, CustomSymbolicDistRV):
+            return False
+        inner = dist.owner.op.inner_outputs[0]
+        return made_by(inner, Op.CUMULATE) and inner.owner.op.mode == "add"
+
+    @property
+    def time_axis(self) -> int:
+        return self.dist.owner.op.inner_outputs[0].owner.op.axis
+
+    @property
+    def n_initial(self) -> int:
+        return 0
+
+    def training_rows_needed(self, n: int) -> None:
+        return None
+
+    def started_from(self, value: Variable) -> Variable:
+        return self.dist
+
+    def mean(self, value: Variable) -> Variable | None:
+        form, steps = self._steps(value)
+        return None if (drift := form.mean(steps)) is None else value - steps + drift
+
+    def univariate(self, value: Variable) -> tuple[Variable, Variable]:
+        form, steps = self._steps(value)
+        return form.univariate(steps)
+
+    def _steps(self, value: Variable) -> tuple[Form, Variable]:
+        first = value[(slice(None),) * self.time_axis + (slice(1),)]
+        steps = pt.concatenate([first, pt.diff(value, axis=self.time_axis)], self.time_axis)
+        return self.form_of(inlined(self.dist).owner.inputs[0]), steps

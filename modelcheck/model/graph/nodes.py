@@ -279,11 +279,12 @@ def _build(model: Model) -> ModelGraph:
 
 
 def _unwrapped(dist: Variable) -> Variable:
-    """See through a CustomDist that only wraps a joint distribution, such as ``pm.AR``."""
+    """See through a CustomDist that only wraps a joint or a censored distribution."""
     if not is_a(dist, CustomSymbolicDistRV) or not dist.owner.op.inline_logprob:
         return dist
     inner = inlined(dist)
-    return inner if inner.owner and getattr(inner.owner.op, "ndim_supp", 0) else dist
+    joint = inner.owner and getattr(inner.owner.op, "ndim_supp", 0)
+    return inner if joint or is_a(inner, Censored) else dist
 
 
 def _refuse_unfit(name: str, dist: Variable) -> None:
