@@ -1,0 +1,1 @@
+"""Correct models composed at random, and checks of data drawn from each."""
