@@ -40,6 +40,11 @@ class Panel:
         """Return the changes of ``values`` from each row to the next of its unit."""
         return np.diff(values[self.order].astype(float))[~self.last[self.order][:-1]]
 
+    def so_far(self, values: Array) -> Array:
+        """Give each row the sum of ``values`` over the earlier rows of its unit."""
+        through = pd.Series(values[self.order]).groupby(self.units[self.order]).cumsum()
+        return through.to_numpy()[np.argsort(self.order)] - values
+
     def total(self, values: Array) -> Array:
         """Give each row the sum of ``values`` over its unit."""
         return np.bincount(self.units, values)[self.units]

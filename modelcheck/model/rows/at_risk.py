@@ -129,9 +129,9 @@ def _poisson_events(subject: ModelledSubject, rng: np.random.Generator) -> Model
     exact = cut_short and ties <= np.sqrt(events.sum())
     if not (stopped or exact or (cut_short and lateness(events, rate, exposure) < _TOO_LATE)):
         return None
-    barred = _known_afterwards(subject.y, exposure, columns, stopped)
+    period = _starts(stopped.panel, exposure, columns) if stopped and stopped.ordered else None
+    barred = _known_afterwards(subject.y, exposure, columns, stopped, period)
     others, name = [column for column in columns if column not in barred], subject.outcome.name
-    period = stopped.panel.time if stopped and stopped.ordered else None
     if exact:
         subject = _lifetimes(subject, units, whole, period, rng)
         restriction = Restriction(
@@ -173,14 +173,18 @@ def _exposure(likelihood: Likelihood) -> tuple[dict[Variable, int], Array]:
     units: dict[Variable, int] = {}
     values: dict[Variable, Array] = {}
     for part in data_parts(graph, mean) if graph.parents(mean) else ():
-        if (value := known(likelihood, part)) is None or value.size < 2 or not np.ptp(value):
+        value = known(likelihood, part)
+        if value is None or value.size < 2 or (value == value.flat[0]).all():
+            continue
+        sides = zip(value.shape[::-1], exposure.shape[::-1], strict=False)
+        if value.ndim > exposure.ndim or any(own not in (1, whole) for own, whole in sides):
             continue
         for unit in (1, 0):
             trial = values | {part: np.full_like(value, unit)[None]}
             with np.errstate(all="ignore"):
                 first, second = actual / means(trial)
                 own = (value if unit else np.exp(value)) * exposure
-            if own.shape == shape[1:] and all(
+            if all(
                 np.allclose(x, own, rtol=1e-4, atol=_NEGLIGIBLE * own.max())
                 for x in (first, second)
             ):
@@ -189,15 +193,32 @@ def _exposure(likelihood: Likelihood) -> tuple[dict[Variable, int], Array]:
     return units, exposure
 
 
+def _starts(panel: Panel, exposure: Array, columns: Sequence[Column]) -> Array:
+    """Return each row's period as the model reads it, or else its unit's time at risk so far.
+
+    Any other column that orders the rows may be the time of exit.
+    """
+    read = (column.numbers for column in columns if column.role != "unused")
+    if np.ptp(exposure) == 0 or any(np.array_equal(x, panel.time) for x in read):
+        return panel.time
+    # To six digits, so that equal starts stay equal after rounding errors.
+    return np.round(panel.so_far(exposure), 6 - int(np.log10(exposure.max())))
+
+
 def _known_afterwards(
-    events: Array, exposure: Array, columns: Sequence[Column], stopped: Stopped | None
+    events: Array,
+    exposure: Array,
+    columns: Sequence[Column],
+    stopped: Stopped | None,
+    period: Array | None,
 ) -> list[Column]:
     """List the columns that were not known when their row began."""
     found = hindsight(stopped.panel, events, columns, exposure) if stopped else []
-    period = stopped.panel.time if stopped else np.zeros(len(events))
+    period = np.zeros(len(events)) if period is None else period
     n_times = len(np.unique(exposure.astype("float32")))
     # An exposure that is the same throughout each period was fixed beforehand.
-    planned = len(np.unique(np.column_stack([period, exposure]), axis=0)) == len(np.unique(period))
+    pairs = np.unique(np.column_stack([period, exposure]), axis=0)
+    planned = len(pairs) == len(np.unique(period)) <= len(period) / _ROWS_PER_PERIOD
     for column in columns:
         x = column.numbers
         is_exposure = same_groups(x, exposure) and is_monotone(x, exposure)

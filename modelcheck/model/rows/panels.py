@@ -39,6 +39,8 @@ class Stopped(NamedTuple):
 def ending_at_events(y: Array, columns: Sequence[Column]) -> Stopped | None:
     """Find units that each have one value until their last row, where they may have another."""
     rows, unordered = np.arange(len(y)), None
+    # A copy of the response would pass for a period that counts up to the event.
+    columns = [column for column in columns if not same_groups(column.numbers, y)]
     for events in (y != y.min(), y != y.max()):
         if not 0 < events.mean() < 0.9:
             continue

@@ -117,6 +117,22 @@ def test_only_what_was_known_before_a_row_is_summed_along(rng):
     np.testing.assert_array_equal(subject_of(fit, model).period, model["period"].get_value())
 
 
+def test_a_period_is_never_the_time_of_exit_or_the_event(rng):
+    x, time, event = cases.lifetimes(rng)
+    at_risk, died = cases.by_period(time, event)
+    i, j = rng.permutation(np.nonzero(at_risk), axis=1)
+    with pm.Model() as model:
+        pm.Data("id", i), pm.Data("stop", cases.STARTS[j] + at_risk[i, j])
+        mean = pm.math.exp(prior("a") + prior("b") * x[i]) * at_risk[i, j]
+        pm.Poisson("y", mean, observed=died[i, j])
+    fit = cases.poisson_fit(rng, x, time, event)
+    np.testing.assert_allclose(subject_of(fit, model).period, cases.STARTS[j], atol=1e-9)
+    apart = (np.arange(cases.N) % 7 == 1) * 1
+    with pm.Model() as model:
+        pm.Bernoulli("y", logit_p=prior("a") + prior("b") * x, observed=pm.Data("outcome", apart))
+    assert subject_of(fit, model).restriction is None
+
+
 def period_fit(rng, rows):
     def loglik(a, b, c):
         eta = a + b * rows["x"].to_numpy() + c * rows["period"].to_numpy()
@@ -150,8 +166,14 @@ def test_a_masked_table_keeps_only_its_cells_at_risk(rng):
 def test_bambi_with_an_offset(rng):
     x, time, event = cases.lifetimes(rng)
     frame = pd.DataFrame({"x": x, "time": time, "event": event * 1})
-    model = bmb.Model("event ~ x + offset(np.log(time))", frame, family="poisson")
-    fit = cases.as_bambi(cases.poisson_fit(rng, x, time, event))
+    frame["w"] = rng.normal(size=len(x))
+    model = bmb.Model("event ~ x + w + offset(np.log(time))", frame, family="poisson")
+
+    def loglik(a, b, w):
+        eta = a + b * x + w * frame["w"].values
+        return event * eta - np.exp(eta) * time
+
+    fit = cases.as_bambi(laplace(loglik, rng, a=0, b=0, w=0))
     np.testing.assert_allclose(subject_of(fit, model).y, time)
     result = quick(fit, model)
     assert result.pvalue > 0.005
