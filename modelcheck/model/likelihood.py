@@ -60,6 +60,14 @@ class Likelihood:
         """What sort of likelihood this is."""
         return form_of(self.node.dist)
 
+    @property
+    def weights(self) -> Array | None:
+        """Any survey weight of each value of the variable, with zero for those not scored."""
+        outcome = self.outcome
+        if outcome.weights is None or outcome.scored is None:
+            return outcome.weights
+        return np.bincount(outcome.scored, outcome.weights, self.template.size)
+
     def hierarchy(self, example: Params) -> Hierarchy:
         """Sort the free variables that the likelihood depends on."""
         data = {**self.data, self.node.value: self.observed(example)[0]}

@@ -83,7 +83,7 @@ class Refitting:
             response=likelihood.node,
             jacobian=hierarchy.latent,
             costly=hierarchy.costly,
-            weights=likelihood.outcome.weights,
+            weights=likelihood.weights,
         )
         points = np.nan_to_num(objective.pack(draws), posinf=0, neginf=0)
         spread = points.std(axis=0)

@@ -33,7 +33,9 @@ def as_generated(subjects: Sequence[Subject], kind: str, rng: np.random.Generato
         if not subject.latent:
             refuse_written_tails(subject)
             subject = (
-                joined(subject, kind, rng) or weighted(subject) or followed_in_time(subject, rng)
+                joined(subject, kind, rng)
+                or weighted(subject, rng)
+                or followed_in_time(subject, rng)
             )
         if kind == "plugin":
             # This kind refits nothing, and already judges the data at their own effects.

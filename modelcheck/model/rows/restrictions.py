@@ -64,9 +64,18 @@ def restricted[S: Subject](
         c.numbers for c in kept if not is_label(c) and len(np.unique(c.numbers)) < len(c.numbers)
     ]
     twins = [c for c in barred if any(same_groups(c.numbers, x) for x in measured)]
+    restriction = replace(restriction, barred=tuple(c.numbers for c in barred if c not in twins))
+    if earlier := subject.restriction:
+        restriction = Restriction(
+            f"{earlier.why}, and {restriction.why}",
+            earlier.diagnoses & restriction.diagnoses,
+            earlier.barred + restriction.barred,
+            earlier.fitted and restriction.fitted,
+            {**earlier.refused, **restriction.refused},
+        )
     return replace(
         subject,
-        restriction=replace(restriction, barred=tuple(c.numbers for c in barred if c not in twins)),
+        restriction=restriction,
         derived=(*subject.derived, *(column.numbers for column in twins)),
         calibration="approximate",
         notes=(*subject.notes, note),

@@ -90,10 +90,14 @@ def only_rows(subject: ModelledSubject, kept: Array) -> ModelledSubject:
     old, rows = subject.outcome, np.flatnonzero(kept)
     positions, scored = (rows if x is None else x[rows] for x in (old.positions, old.scored))
     outcome = replace(old, positions=positions, scored=scored, present=scored)
+    if restriction := subject.restriction:
+        restriction = replace(restriction, barred=tuple(x[rows] for x in restriction.barred))
     return replace(
         subject,
         outcome=outcome,
         likelihood=replace(subject.likelihood, outcome=outcome),
         y=subject.y[rows],
         derived=tuple(x[rows] for x in subject.derived),
+        restriction=restriction,
+        period=None if subject.period is None else subject.period[rows],
     )

@@ -30,10 +30,12 @@ from modelcheck.model.internals import (
     made_by,
 )
 from modelcheck.model.likelihood import Likelihood
+from modelcheck.model.rows.at_risk import followed_in_time
 from modelcheck.model.rows.restrictions import SUMS_OF_SCORES, candidates, restricted, same_groups
 from modelcheck.model.rows.surgery import (
     known,
     observed_as,
+    only_rows,
     parameters,
     rebuilt,
     two_points,
@@ -50,7 +52,7 @@ _SHARING = 0.2
 _STEPS_PER_VALUE = 10
 
 
-def weighted(subject: ModelledSubject) -> ModelledSubject | None:
+def weighted(subject: ModelledSubject, rng: np.random.Generator) -> ModelledSubject | None:
     """Return the subject with its weights taken out of the likelihood, or None if it has none."""
     old = subject.likelihood
     if not is_a(old.node.dist, CustomDistRV, CustomSymbolicDistRV) or old.logp_graph is None:
@@ -74,13 +76,13 @@ def weighted(subject: ModelledSubject) -> ModelledSubject | None:
     counts = np.rint(weights).astype(int)
     whole = np.allclose(weights, counts, rtol=1e-6, atol=0)
     if whole and (counts == 1).all():
-        return subject
+        return followed_in_time(subject, rng)
     columns = candidates(subject)
     if whole and counts.max() == 1:
         return _repeated(subject, counts, [])
     if whole and (classes := _classification(subject, counts, columns)) is not None:
         return _repeated(subject, counts, [c for c in columns if c not in classes])
-    return _surveyed(subject, weights)
+    return _surveyed(followed_in_time(subject, rng), weights)
 
 
 def _unweighted(likelihood: Likelihood) -> tuple[ModelGraph, Node]:
@@ -186,8 +188,8 @@ def _repeated(
 
 
 def _surveyed(subject: ModelledSubject, weights: Array) -> ModelledSubject:
-    if not weights.all():
-        subject, weights = _on_rows(subject, np.flatnonzero(weights)), weights[weights > 0]
+    [weights] = subject.outcome.pick(weights[None])
+    subject, weights = only_rows(subject, weights > 0), weights[weights > 0]
     outcome = replace(subject.outcome, weights=weights / weights.mean())
     subject = replace(
         subject, outcome=outcome, likelihood=replace(subject.likelihood, outcome=outcome)

@@ -116,6 +116,19 @@ def test_whole_weights_on_scores_equal_repeated_rows(rows, discrete):
     np.testing.assert_allclose(score_terms(short).total(), score_terms(long).total(), atol=1e-9)
 
 
+def test_weighted_events_with_a_time_at_risk_are_weighted_lifetimes(rng):
+    x, time, event = cases.lifetimes(rng)
+    w = rng.uniform(0.5, 2, len(x)) * (np.arange(len(x)) > 4)
+    with pm.Model() as model:
+        mean = pm.math.exp(prior("a") + prior("b") * x) * time
+        cases.weighted_poisson("y", mean, w, observed=event * 1)
+    fit = cases.poisson_fit(rng, x, w * time, w * event)
+    subject = subject_of(fit, model)
+    np.testing.assert_allclose(subject.y, time[5:])
+    np.testing.assert_allclose(subject.likelihood.weights, w / w[5:].mean())
+    assert quick(fit, model).pvalue > 0.005
+
+
 def test_weights_without_a_distribution_are_refused(rng):
     w = rng.uniform(1, 2, 30)
     with pm.Model() as model:
