@@ -15,6 +15,8 @@ from modelcheck.stats.stein.dependence import LEAST_EFFECTIVE
 _FEWEST_EFFECTIVE = 5
 # Thinning to fewer rows than this leaves hardly a test, so plain rows must leave no doubt.
 _DRASTIC = 10
+# A chain that needs a longer stride than this shows its correlation beyond doubt.
+_LONG_STRIDE = 8
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ def thinned(name: str, sample: Sample, dependent: bool | None) -> Thinned:
         return Thinned(slice(None))
     keep, times = thinning(sample.rows, sample.n_chains or 1)
     n, guessed = len(sample.rows), dependent is None and sample.n_chains is None
-    if guessed and len(keep) < _DRASTIC and order_of(sample.rows, strict=True) is not Order.SERIAL:
+    if guessed and _unwarranted(sample.rows, len(keep)):
         return Thinned(slice(None), True, arranged_note(name, Order.GROUPED))
     remedy = "Run longer chains or, if the rows are independent, pass dependent=False."
     effective = n * np.mean(1 / times)
@@ -74,6 +76,14 @@ def thinned(name: str, sample: Sample, dependent: bool | None) -> Thinned:
         note += f" So few can show only a gross difference. {remedy}"
         warnings.warn(note, UserWarning, stacklevel=4)
     return Thinned(keep, True, (note,))
+
+
+def _unwarranted(rows: Array, n_kept: int) -> bool:
+    """Say whether thinning would cost more than the evidence of dependence justifies."""
+    order = order_of(rows, strict=True)
+    if n_kept < _DRASTIC:
+        return order is not Order.SERIAL
+    return n_kept * _LONG_STRIDE < len(rows) and order is Order.RANDOM
 
 
 def listed(values: Any) -> str:

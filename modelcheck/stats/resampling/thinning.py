@@ -12,12 +12,16 @@ from modelcheck.stats.resampling.serial import LONGEST_WINDOW, autocorrelation_t
 
 # Independent rows are taken for dependent ones with about this chance, and then lose some power.
 _FALSE_SUSPICION, _FALSE_PROOF = 0.01, 1e-5
+# Taking grouped rows for a drifting series would cost nearly all power, so that is rarer.
+_FALSE_DRIFT = 0.001
 # In a slow chain, the next draw is about half as far away as the fourth.
 _PLAINLY_NEARER = 0.8
 # Dependence too weak to show in this many rows, or values, is too weak to matter.
 _SCREENED_ROWS, _SCREENED_VALUES = 2**13, 2**18
 # A chain steps up as often as down. Rows sorted within groups step back once for each group.
 _SORTED_SHARE, _FEWEST_STEPS = 0.9, 8
+# Rows in more runs than this are treated as a series.
+_MOST_RUNS = 12
 # The correlation that thinning may leave in one column: it adds 8% to the variance of a mean.
 _CORRELATION_LEFT = 0.04
 # With fewer rows a side, no permutation p-value can fall below 0.05.
@@ -58,7 +62,13 @@ def order_of(rows: Array, n_chains: int = 1, *, strict: bool = False) -> Order:
     series = _correlated(series, _FALSE_PROOF if strict else _FALSE_SUSPICION)
     if not len(series):
         return Order.SORTED if labels.any() else Order.RANDOM
-    return Order.SERIAL if _fades(series, _PLAINLY_NEARER if strict else 1.0) else Order.GROUPED
+    if _fades(series, _PLAINLY_NEARER if strict else 1.0):
+        return Order.SERIAL
+    # A slow drift under much noise hardly fades either, but a few runs do not account for it.
+    # Sums of a few rows keep the drift and lose much of the noise.
+    sums = np.add.reduceat(_within_runs(series), np.arange(0, len(rows), 4), axis=1)
+    drifts = not strict and len(_correlated(sums, _FALSE_DRIFT))
+    return Order.SERIAL if drifts else Order.GROUPED
 
 
 def thinning(rows: Array, n_chains: int = 1) -> tuple[Array, Array]:
@@ -66,24 +76,35 @@ def thinning(rows: Array, n_chains: int = 1) -> tuple[Array, Array]:
     n, d = rows.shape
     length = n // n_chains
     chains = rows.reshape(n_chains, length, d)[:, : max(10, LONGEST_WINDOW // n_chains)]
-    times = np.array([autocorrelation_times(_with_spread(squashed(x))) for x in chains])
+    joined = _with_spread(squashed(chains.reshape(-1, d)))
+    times = autocorrelation_times(joined)[None]
     if n_chains > 1:
         # A short chain looks faster than it is. End to end, they also show how far apart they stay.
-        joined = _with_spread(squashed(chains.reshape(-1, d)))
-        times = np.maximum(times, autocorrelation_times(joined))
+        alone = [autocorrelation_times(_with_spread(squashed(chain))) for chain in chains]
+        times = np.maximum(times, alone)
+    first, most = _first_correlations(joined), max(1, n // FEWEST_KEPT)
     # Centring hides some correlation, the more so the fewer effective draws there are.
-    strides = [_stride(own * (1 + 4 * own / n), d, max(1, n // FEWEST_KEPT)) for own in times]
+    strides = [_stride(own * (1 + 4 * own / n), first, d, most) for own in times]
     keep = [i * length + np.arange(0, length, stride) for i, stride in enumerate(strides)]
     return np.concatenate(keep), times.max(axis=1)
 
 
-def _stride(times: Array, d: int, most: int) -> int:
+def _first_correlations(series: Array) -> Array:
+    """Return each series' correlation at lag 1, or NaN where it is lost in the noise."""
+    series = series - series.mean(axis=1, keepdims=True)
+    first = np.vecdot(series[:, 1:], series[:, :-1]) / (np.vecdot(series, series) + 1e-20)
+    return np.where(first > 3 / np.sqrt(series.shape[1]), first, np.nan)
+
+
+def _stride(times: Array, first: Array, d: int, most: int) -> int:
     """Return the shortest lag that leaves little correlation in series with these times."""
-    # An AR(1) series with the time τ has the correlation ((τ - 1) / (τ + 1))^h at lag h.
-    correlations = (times - 1) / (times + 1)
+    # Correlations r φ^(h - 1) give the time τ = 1 + 2 r / (1 - φ). An AR(1) series has r = φ,
+    # and noise on top of one lowers r, so that the same τ means a longer memory.
+    first = np.fmin(first, (times - 1) / (times + 1))
+    decay = 1 - 2 * np.maximum(first, 1e-9) / np.maximum(times - 1, 2e-9)
 
     def enough(lag: int) -> bool:
-        left = correlations**lag
+        left = first * decay ** (lag - 1) / (1 - decay**lag)
         # What is left in d columns adds up, while the noise of their sum grows only as √d.
         return bool(max(left.max(), left.sum() / np.sqrt(d)) <= _CORRELATION_LEFT)
 
@@ -129,3 +150,20 @@ def _fades(series: Array, nearer: float) -> bool:
         if often and near.sum() < nearer * far.sum():
             return True
     return False
+
+
+def _within_runs(series: Array) -> Array:
+    """Cut the series where that explains most, again and again, and centre each run."""
+    n = series.shape[1]
+    sums = np.pad(series.cumsum(axis=1), ((0, 0), (1, 0)))
+    cuts = np.array([0, n])
+    for _ in range(min(_MOST_RUNS, n // 2) - 1):
+        places = np.setdiff1d(np.arange(n), cuts)
+        run = np.searchsorted(cuts, places)
+        start, stop = cuts[run - 1], cuts[run]
+        share = (places - start) / (stop - start)
+        gaps = sums[:, places] - (1 - share) * sums[:, start] - share * sums[:, stop]
+        gains = np.square(gaps).sum(axis=0) / (share * (stop - places))
+        cuts = np.sort(np.append(cuts, places[gains.argmax()]))
+    sizes = np.diff(cuts)
+    return series - np.repeat(np.diff(sums[:, cuts]) / sizes, sizes, axis=1)

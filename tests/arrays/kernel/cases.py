@@ -80,6 +80,10 @@ MMD_NULLS = {
         lambda rng: (rng.normal(size=100), autoregression(rng, 0.98, 5000)),
         {},
     ),
+    "AR 0.98 under noise": (
+        _pair(lambda rng, n: autoregression(rng, 0.98, n) + rng.normal(0, 2, (n, 1)), 3000, 3000),
+        {},
+    ),
     "chains of 0.5 and 0.95": (_pair(lambda rng, n: chains(rng, [0.5, 0.95], n), 500, 500), {}),
     "16 chains of 100, AR 0.95": (_pair(lambda rng, n: chains(rng, [0.95] * 16, n), 100, 100), {}),
     "Metropolis": (_pair(lambda rng, n: metropolis(rng, n, 10.0), 1000, 1000), {}),
