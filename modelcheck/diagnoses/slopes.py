@@ -67,7 +67,9 @@ class VaryingSlope(BaseDiagnosis):
                 )
             if usable := usable[: fitting.sum()]:
                 sums = _GroupSums(
-                    residuals_of(context), grouping.codes, [within[t] for t in usable]
+                    residuals_of(context),
+                    grouping.codes,
+                    [t.columns if t.is_parameter else within[t] for t in usable],
                 )
                 feature = Feature(f"slopes in {grouping.name}", sums.squares)
                 for i, term in enumerate(usable):
@@ -91,7 +93,7 @@ def _nonlinear_terms(context: Context) -> list[Term]:
         return []
     # A parameter that moves under half of the rows is some group's own already.
     moves = {name: x for name, x in context.sensitivities.items() if np.mean(x != 0) > 0.6}
-    if len(moves) < 2:
+    if not moves:
         return []
     rows = slice(None, None, -(-context.n // 2000))
     known = [
@@ -112,8 +114,10 @@ def _nonlinear_terms(context: Context) -> list[Term]:
     with np.errstate(all="ignore"):
         options = [
             [name for name, x in moves.items() if not is_linear((x / base)[rows])]
-            for base in moves.values()
+            for base in (np.ones(context.n), *moves.values())
         ]
+    # Any sensitivity is linear in itself, so it is an intercept's only if it explains another.
+    options = [options[0], *(names for names in options[1:] if len(names) < len(moves) - 1)]
     terms = [
         Term.of(Covariate(name, moves[name]))
         for name in min(options, key=len)
@@ -121,7 +125,7 @@ def _nonlinear_terms(context: Context) -> list[Term]:
     ]
     plain = [term.columns[0] for term in terms_of(context)]
     return [
-        replace(term, is_parameter=True)
+        replace(term, columns=moves[term.name][None] / term.unit, is_parameter=True)
         for term in terms
         if not any(is_alike(term.columns[0], x, 0.95) for x in plain)
     ]

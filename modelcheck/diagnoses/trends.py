@@ -38,6 +38,9 @@ _MOST_GROUPS = 5000
 _DECAY = 0.3
 # Group effects that are refitted leave less than this share of the variance of the group means.
 _GROUPS_FITTED = 0.6
+# A coefficient for each level fits its mean only nearly, if the likelihood is not normal. What is
+# left is a matter of shape, and would be misnamed.
+_LEVELS_FITTED = 0.2
 # A shift in some rows is small only if it is less than this many times a small typical shift.
 _LOCAL = 2.5
 
@@ -185,8 +188,10 @@ class Mean(_Trend):
 
     def _probe(self, sums: Feature, variance: Feature, axis: _Axis, n: int) -> LinearProbe:
         probe = super()._probe(sums, variance, axis, n)
-        modelled = axis.role == "index" and len(axis.labels) > 4
-        return replace(probe, absorbed_below=_GROUPS_FITTED) if modelled else probe
+        if axis.role == "index" and len(axis.labels) > 4:
+            return replace(probe, absorbed_below=_GROUPS_FITTED)
+        has_levels = len(axis.labels) == 2 or (axis.labels and axis.positions is None)
+        return replace(probe, absorbed_below=_LEVELS_FITTED) if has_levels else probe
 
     def _words(self, axis: _Axis) -> Words:
         """Suit the advice to what the model already does with the covariate."""

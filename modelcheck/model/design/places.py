@@ -86,7 +86,9 @@ def _named_pairs(covariates: Sequence[Covariate]) -> list[tuple[Covariate, ...]]
         ]
         pairs += [(sides[0][rest], sides[1][rest]) for rest in sides[0] if rest in sides[1]]
     numbered = [c for c in covariates if len(c.words) == 2 and c.words[0] in _PLACE_WORDS]
-    numbered = [c for c in numbered if c.words[1].isdigit() and not c.table]
+    numbered = sorted(
+        (c for c in numbered if c.words[1].isdigit() and not c.table), key=lambda c: c.name
+    )
     same = [(a, b) for a, b in combinations(numbered, 2) if a.words[0] == b.words[0]]
     return [*pairs, *(same if len(same) == 1 else ())]
 
