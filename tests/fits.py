@@ -2,7 +2,11 @@
 
 import numpy as np
 import pymc as pm
+from scipy import optimize
 
+from modelcheck.model.graph.nodes import graph_of
+from modelcheck.model.graph.objective import Objective
+from modelcheck.model.inputs.observed import observed_values
 from tests.zoo import as_fit
 
 
@@ -74,6 +78,35 @@ def laplace_fit(model, rng, size=400):
         point = point + covariance @ gradient(point)
     draws = rng.multivariate_normal(point, (covariance + covariance.T) / 2, size)
     return as_fit(dict(zip(names, draws.T, strict=True)))
+
+
+def normal_approximation(model, rng, size=400):
+    """Draw from the normal approximation on the unconstrained scale, without compiling."""
+    graph = graph_of(model)
+    start = {
+        rv.name: np.asarray(
+            pm.distributions.distribution.support_point(rv).eval(mode="FAST_COMPILE"), float
+        )[None]
+        for rv in model.free_RVs
+    }
+    target = Objective(
+        graph,
+        observed_values(graph),
+        graph.free,
+        list(graph.nodes.values()),
+        start,
+        jacobian=graph.free,
+    )
+
+    def loss(point):
+        value, gradient = target(point[None], start)
+        return -value[0], -gradient[0]
+
+    mode = optimize.minimize(loss, target.pack(start)[0], jac=True, method="BFGS").x
+    steps = 1e-5 * np.eye(len(mode))
+    curvature = (target(mode - steps, start)[1] - target(mode + steps, start)[1]) / 2e-5
+    draws = rng.multivariate_normal(mode, np.linalg.inv((curvature + curvature.T) / 2), size)
+    return as_fit(target.unpack(draws, start))
 
 
 def nuts(model, seed=0, **options):

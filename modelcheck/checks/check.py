@@ -142,6 +142,10 @@ def check(
     for i, part in enumerate(parts):
         if size := _replicates_needed(part, share, alpha, setup, setup.subjects[i]):
             parts[i] = examined(i, Stream.MORE_REPLICATES, size)
+    flagged = [
+        sum(sidak(f.adjusted_pvalue, share) <= alpha for f in part.findings) for part in parts
+    ]
+    parts = [part.explained(count) for part, count in zip(parts, flagged, strict=True)]
     return setup.stored(_joined(parts, designs, share, alpha, setup))
 
 

@@ -22,6 +22,7 @@ from modelcheck.references.base import Reference, Sets
 from modelcheck.references.engine import Run
 from modelcheck.results.finding import Profile
 from modelcheck.runtime.arguments import Array
+from modelcheck.stats.amendments.working import Amendment, Gain, Working
 
 if TYPE_CHECKING:
     from modelcheck.model.design.outcomes import Chances, Partner
@@ -153,6 +154,30 @@ class Context:
         return self._shared[key]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    """How a finding would explain the data, if it were their cause.
+
+    Attributes
+    ----------
+    amendment, of_distribution
+        The change that it proposes: to the structure, or to the scores' distribution. The second is
+        also told whether the scale is free.
+    gain
+        The log-likelihood that it would gain, if the scores cannot show that.
+    follows
+        Diagnoses of which it is a symptom whenever one is taken as a cause before it.
+    preference
+        Multiplies its gain, to favour the simpler of two explanations that are nearly as good.
+    """
+
+    amendment: Amendment | None = None
+    of_distribution: Callable[[bool, Working], Gain] | None = None
+    gain: float | None = None
+    follows: frozenset[str] = frozenset()
+    preference: float = 1.0
+
+
 class Description(NamedTuple):
     """What a probe saw: along what, how much, its picture, and the words for it.
 
@@ -166,6 +191,7 @@ class Description(NamedTuple):
     words: Words
     small: bool | None = None
     guess: str = ""
+    explanation: Explanation = Explanation()
 
 
 class Skipped(NamedTuple):
@@ -226,5 +252,7 @@ class BaseDiagnosis(ABC):
         """Yield the rows that apply to a variable, and the reason for any that do not."""
 
 
+# One new likelihood may mend all of these, so only one of them is named at a time.
+OF_THE_LIKELIHOOD = frozenset({"dispersion", "skew", "tails", "shape", "outliers", "zeros"})
 NO_SPREAD = Skipped("categories have no spread or shape besides their chances")
 NEEDS_REPLICATES = Skipped("the likelihood cannot be sampled", "random= in the CustomDist")

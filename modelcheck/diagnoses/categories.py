@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from modelcheck.diagnoses.base import BaseDiagnosis, Context, Feature, Probe, Skipped
+from modelcheck.diagnoses.base import BaseDiagnosis, Context, Explanation, Feature, Probe, Skipped
 from modelcheck.diagnoses.linear import Contrast, LinearProbe, View
 from modelcheck.diagnoses.residuals import category_errors
 from modelcheck.diagnoses.words import Words, worst_labels
@@ -43,5 +43,6 @@ class Categories(BaseDiagnosis):
             ),
             lambda measured: float(np.abs(measured.observed(counts)).max() / n),
             self.words,
+            explanation=Explanation(follows=frozenset({"mean", "proportional odds"})),
             absorbed_below=_FITTED,
         )

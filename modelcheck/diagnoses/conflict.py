@@ -10,6 +10,7 @@ from modelcheck.diagnoses.base import (
     BaseDiagnosis,
     Context,
     Description,
+    Explanation,
     Feature,
     Measured,
     Probe,
@@ -26,6 +27,8 @@ _WORDS = Words(
     size="{size:.2g} sd from the likelihood's best fit",
     advice="Check the units and widen the prior on {by}, or see whether other data pull it away.",
 )
+# A prior that ruins the fit must be mended before anything else can be judged.
+_FIRST = Explanation(gain=np.inf)
 
 
 class PriorConflict(BaseDiagnosis):
@@ -64,4 +67,6 @@ class _Pull(Probe):
             band=band_of_curves(conflict.null_pulls, BAND_PROB),
             labels=tuple(labels),
         )
-        return Description(conflict.parameter, conflict.distance, profile, _WORDS)
+        return Description(
+            conflict.parameter, conflict.distance, profile, _WORDS, explanation=_FIRST
+        )

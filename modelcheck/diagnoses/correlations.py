@@ -13,6 +13,7 @@ from modelcheck.diagnoses.base import (
     BaseDiagnosis,
     Context,
     Description,
+    Explanation,
     Feature,
     Measured,
     Probe,
@@ -26,6 +27,8 @@ from modelcheck.model.design.groupings import Crossing
 from modelcheck.references.base import Sets
 from modelcheck.results.finding import Profile
 from modelcheck.runtime.arguments import Array
+from modelcheck.stats.amendments import structure
+from modelcheck.stats.amendments.working import Gain, Working
 from modelcheck.stats.ranking.bands import band_of_curves
 from modelcheck.stats.ranking.projection import is_absorbed
 
@@ -88,8 +91,13 @@ class CorrelatedOutcomes(BaseDiagnosis):
                 mean_effect(feature, one),
                 replace(_WORDS, headline=literal(f"The errors of {other} and {name} go together")),
                 by,
+                explanation=partial(_of_pair, feature, context.n),
                 guess=f"the pairing of {other} with {name}" if partner.guessed else "",
             )
+
+
+def _of_pair(correlation: Feature, n: int, measured: Measured) -> Explanation:
+    return Explanation(gain=-n / 2 * np.log1p(-min(measured.observed(correlation)[0] ** 2, 0.999)))
 
 
 def _with_variable(residuals: Residuals, other: "Likelihood", sets: Sets) -> Array:
@@ -164,7 +172,32 @@ class _Items(Probe):
             where=worst_labels,
         )
         effect = shared if strongest else values[np.abs(profile.reach).argmax()]
-        return Description(self.by, float(effect), profile, words, guess=guess_among(items))
+        return Description(
+            self.by,
+            float(effect),
+            profile,
+            words,
+            guess=guess_among(items),
+            explanation=Explanation(amendment=partial(_shared_factor, self.crossing.cells, values)),
+        )
+
+
+def _shared_factor(cells: Array, correlations: Array, working: Working) -> Gain:
+    """Predict each item from the items before it, through the first factor of the correlations."""
+    size = cells.shape[1]
+    matrix = np.zeros((size, size))
+    matrix[np.triu_indices(size, 1)] = correlations
+    loadings, present = np.linalg.eigh(matrix + matrix.T)[1][:, -1], cells >= 0
+
+    def earlier_items(z: Array) -> Array:
+        table, found = z[cells] * present * loadings, np.zeros((1, len(z)))
+        known = np.cumsum(loadings**2) - loadings**2
+        found[0, cells[present]] = ((table.cumsum(axis=1) - table) * loadings / (known + 0.3))[
+            present
+        ]
+        return found
+
+    return structure.on_other_scores(earlier_items, working)._replace(size=size)
 
 
 def _top_eigenvalue(upper: Array, size: int) -> Array:

@@ -11,6 +11,7 @@ from modelcheck.diagnoses.base import (
     NO_SPREAD,
     BaseDiagnosis,
     Context,
+    Explanation,
     Feature,
     Measured,
     Probe,
@@ -26,6 +27,8 @@ from modelcheck.references.base import Sets
 from modelcheck.results.finding import Profile
 from modelcheck.results.omission import Omission
 from modelcheck.runtime.arguments import Array
+from modelcheck.stats.amendments import structure
+from modelcheck.stats.amendments.working import Gain, Working
 from modelcheck.stats.neighbours import Lagged, Nearby
 
 # Volatility shows within a few steps.
@@ -83,6 +86,7 @@ class SerialDependence(BaseDiagnosis):
             words,
             timeline.name,
             guess=_guess(timeline),
+            explanation=partial(_autoregression, lagged, view, unit),
         )
 
 
@@ -116,6 +120,7 @@ class ClusteredSpread(BaseDiagnosis):
             self.words,
             timeline.name,
             guess=_guess(timeline),
+            explanation=Explanation(amendment=partial(_volatility, lagged)),
         )
 
 
@@ -156,6 +161,7 @@ class SpatialDependence(BaseDiagnosis):
             self.words,
             places.name,
             guess=_guess(places),
+            explanation=Explanation(amendment=partial(structure.on_other_scores, nearby.before)),
         )
 
 
@@ -192,6 +198,18 @@ def _products_of_sizes(lagged: Lagged, sets: Sets) -> Array:
 def _peak(view: View, unit: Array, measured: Measured) -> float:
     sums = measured.observed(view.feature)
     return float((sums * view.matrix)[np.abs(sums * unit).argmax()])
+
+
+def _autoregression(lagged: Lagged, view: View, unit: Array, measured: Measured) -> Explanation:
+    strongest = max(1, lagged.lags[np.abs(measured.observed(view.feature) * unit).argmax()])
+    lags, rho = list(dict.fromkeys([strongest, 1, 2])), _peak(view, unit, measured)
+    return Explanation(amendment=partial(structure.autoregression, lagged.earlier, lags, rho))
+
+
+def _volatility(lagged: Lagged, working: Working) -> Gain:
+    size = np.abs(working.z[0]) - np.abs(working.z[0]).mean()
+    pasts = [lagged.earlier(size, lag) for lag in range(1, 1 + 2 * _LAGS_OF_SIZE)]
+    return structure.fixed_scale(np.array([pasts[0], np.mean(pasts[1:], axis=0)]), working)
 
 
 def _range_of(profile: Profile) -> str:

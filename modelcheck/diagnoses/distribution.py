@@ -1,6 +1,6 @@
 """Diagnoses of the normal scores' distribution, whatever the covariates."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import cast
 
@@ -10,8 +10,10 @@ from scipy.special import ndtr
 from modelcheck.diagnoses.base import (
     NEEDS_REPLICATES,
     NO_SPREAD,
+    OF_THE_LIKELIHOOD,
     BaseDiagnosis,
     Context,
+    Explanation,
     Feature,
     Measured,
     Probe,
@@ -22,6 +24,8 @@ from modelcheck.diagnoses.words import Words, region
 from modelcheck.model.outcome import Support
 from modelcheck.references.base import Sets
 from modelcheck.runtime.arguments import Array
+from modelcheck.stats.amendments import marginal
+from modelcheck.stats.amendments.working import Gain, Working
 from modelcheck.stats.kernels.products import KSD, response_root
 from modelcheck.stats.kernels.radial import KERNELS
 from modelcheck.stats.score_functions import shape_roots, skew_function, tail_function
@@ -61,6 +65,7 @@ class Location(BaseDiagnosis):
             _view(context, HISTOGRAM),
             lambda measured: float(_excess(measured, HISTOGRAM) @ GRID),
             self.words,
+            explanation=_explained(context, marginal.location, frozenset()),
             absorbed_below=_LOOSELY_FITTED,
         )
 
@@ -92,6 +97,7 @@ class Dispersion(BaseDiagnosis):
             _view(context, HISTOGRAM),
             lambda m: float(np.sqrt(np.maximum(0, 1 + _excess(m, HISTOGRAM) @ (GRID**2 - 1)))) - 1,
             self.words,
+            explanation=_explained(context, marginal.dispersion, frozenset()),
             absorbed_below=_LOOSELY_FITTED if multiplied else _NEARLY_FITTED,
         )
 
@@ -113,6 +119,7 @@ class Skew(BaseDiagnosis):
             _view(context, _STANDARDISED),
             mean_effect(_STANDARDISED, (_CAPPED**3 - 3 * _CAPPED) / context.n),
             self.words,
+            explanation=_explained(context, marginal.skew),
             absorbed_below=_NEARLY_FITTED,
         )
 
@@ -133,6 +140,7 @@ class Tails(BaseDiagnosis):
             _view(context, _STANDARDISED),
             mean_effect(_STANDARDISED, (_CAPPED**4 - 6 * _CAPPED**2 + 3) / context.n),
             self.words,
+            explanation=_explained(context, marginal.tails),
             absorbed_below=_LOOSELY_FITTED,
         )
 
@@ -163,7 +171,18 @@ class Shape(BaseDiagnosis):
             _view(context, feature),
             lambda measured: float(np.abs(_excess(measured, feature).cumsum()).max()),
             self.words,
+            explanation=_explained(context, marginal.shape, OF_THE_LIKELIHOOD | {"rounding"}),
         )
+
+
+def _explained(
+    context: Context,
+    amendment: Callable[[bool, Working], Gain],
+    follows: frozenset[str] = OF_THE_LIKELIHOOD,
+) -> Explanation:
+    if context.has_spread and not context.reference.multiplied:
+        return Explanation(of_distribution=amendment, follows=follows)
+    return Explanation(follows=OF_THE_LIKELIHOOD)
 
 
 def _lacks_moments(context: Context) -> Skipped | None:

@@ -1,14 +1,15 @@
 """Run the chosen diagnoses on one variable, and rank them together."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from modelcheck.diagnoses.base import Context, Description, Measured, Probe, Skipped
+from modelcheck.diagnoses.base import Context, Description, Explanation, Measured, Probe, Skipped
 from modelcheck.diagnoses.catalogue import Chosen
+from modelcheck.diagnoses.causes import Candidate, find_causes, working_scores
 from modelcheck.diagnoses.custom import Diagnosis
 from modelcheck.diagnoses.stability import MOMENTS, anchor_disagreement
 from modelcheck.model.design.design import Design
@@ -20,6 +21,7 @@ from modelcheck.results.finding import Finding
 from modelcheck.results.omission import Omission
 from modelcheck.results.pvalue import weakest
 from modelcheck.runtime.arguments import Array
+from modelcheck.stats.amendments.working import Working
 from modelcheck.stats.ranking.combine import rank
 
 
@@ -42,6 +44,29 @@ class Examination:
     by_construction: tuple[str, ...]
     not_examined: tuple[Omission, ...]
     notes: tuple[str, ...]
+    explanations: tuple[Explanation, ...]
+    scores: Callable[[], Working]
+
+    def explained(self, n_flagged: int) -> "Examination":
+        """Name the cause of each of the first findings. Among equal p-values, causes come first."""
+        findings = list(self.findings)
+        candidates = [
+            Candidate(f.diagnosis, x)
+            for f, x in zip(findings[:n_flagged], self.explanations, strict=False)
+        ]
+        causes = find_causes(candidates, self.scores)
+        for i, cause in causes.items():
+            if cause != i:
+                findings[i] = replace(findings[i], explained_by=findings[cause].title)
+        order = sorted(
+            causes, key=lambda i: (findings[i].adjusted_pvalue, causes[i] != i, findings[i].small)
+        )
+        order += range(n_flagged, len(findings))
+        return replace(
+            self,
+            findings=tuple(findings[i] for i in order),
+            guesses=tuple(self.guesses[i] for i in order),
+        )
 
 
 class _Ranked(NamedTuple):
@@ -49,6 +74,7 @@ class _Ranked(NamedTuple):
     guess: str
     mcse: float
     is_beyond_all: bool
+    explanation: Explanation
 
 
 class _Row(NamedTuple):
@@ -66,7 +92,8 @@ def examine(
 ) -> Examination:
     """Look for misfit in the request's variable. ``others`` are checked beside it."""
     outcome, pilot = request.subject.outcome, pilot_sets(reference, request)
-    rows, omissions = _plan(Context(request.subject, design, reference, pilot, others), chosen)
+    context = Context(request.subject, design, reference, pilot, others)
+    rows, omissions = _plan(context, chosen)
     features = [MOMENTS, *(feature for row in rows for feature in row.probe.features)]
     run = measured(reference, request, partial(_measure, {f.name: f.measure for f in features}))
     seen, left, absorbed = Measured(run), list[_Row](), list[_Row]()
@@ -92,6 +119,8 @@ def examine(
         () if held_back else tuple(_title(row) for row in absorbed if not row.probe.is_hint),
         tuple(omission._replace(variable=outcome.name) for omission in omissions),
         (*notes, *doubts, *design.notes),
+        tuple(entry.explanation for entry in ranked),
+        partial(working_scores, context, seen),
     )
 
 
@@ -149,14 +178,25 @@ def _ranked(seen: Measured, rows: list[_Row], omissions: list[Omission]) -> list
         is_beyond_all = bool((evidence > ranking.overall[:, 1:]).all())
         # Many findings tie at the smallest p-value when the misfit is gross.
         order = adjusted.pvalue, finding.small, -evidence.mean()
-        found.append((order, _Ranked(finding, description.guess, adjusted.mcse, is_beyond_all)))
+        found.append(
+            (
+                order,
+                _Ranked(
+                    finding,
+                    description.guess,
+                    adjusted.mcse,
+                    is_beyond_all,
+                    description.explanation,
+                ),
+            )
+        )
     return [entry for _, entry in sorted(found, key=lambda pair: pair[0])]
 
 
 def _finding(
     outcome: Outcome, diagnosis: str, description: Description, pvalue: float, adjusted: float
 ) -> Finding:
-    by, effect, profile, words, small, _ = description
+    by, effect, profile, words, small, *_ = description
     headline, size, advice = words.filled(by, effect)
     return Finding(
         variable=outcome.name,

@@ -13,6 +13,7 @@ from modelcheck.diagnoses.base import (
     BaseDiagnosis,
     Context,
     Description,
+    Explanation,
     Feature,
     Measured,
     Probe,
@@ -25,6 +26,7 @@ from modelcheck.references.base import Sets
 from modelcheck.results.finding import Profile
 from modelcheck.runtime.arguments import Array, Params
 from modelcheck.runtime.streams import Stream, stream
+from modelcheck.stats.amendments import structure
 from modelcheck.stats.binning import Bins
 from modelcheck.stats.curves import smoother
 from modelcheck.stats.ranking.bands import band_of_curves
@@ -197,6 +199,9 @@ class _Farthest(_EffectsProbe):
             "The effects of {by} have heavy tails",
             "The effects of {by} are skewed",
         )
+        gain = -len(observed) / 2 * np.log1p(
+            -min(observed[worst[0]] ** 2 / len(observed), 0.999)
+        ) - np.log(len(observed))
         words = Words(
             headline=what[strongest],
             size="the farthest is {size:.1f} sd out",
@@ -204,7 +209,12 @@ class _Farthest(_EffectsProbe):
             where=worst_labels,
         )
         return Description(
-            self.by, float(observed[worst[0]]), profile, words, guess=guess_among(group)
+            self.by,
+            float(observed[worst[0]]),
+            profile,
+            words,
+            guess=guess_among(group),
+            explanation=Explanation(gain=gain, follows=frozenset({"confounded effects"})),
         )
 
 
@@ -267,6 +277,11 @@ class _Confounding(_EffectsProbe):
             band=band_of_curves(curves[:, 1:].reshape(-1, curves.shape[2]), BAND_PROB),
             positions=np.asarray(bins.positions)[shown],
         )
+        explanation = Explanation(
+            amendment=lambda working: structure.varying_shift(group.bins.codes, None, working),
+            gain=-len(means) / 2 * np.log1p(-min(correlations[effect, column] ** 2, 0.999)),
+            follows=frozenset({"outlying group"}),
+        )
         words = replace(
             _CONFOUNDED,
             headline=literal(f"The effects of {group.name} are linked to its means of {term.name}"),
@@ -278,6 +293,7 @@ class _Confounding(_EffectsProbe):
             profile,
             words,
             guess=guess_among(term.covariate, group),
+            explanation=explanation,
         )
 
 

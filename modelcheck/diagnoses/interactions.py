@@ -10,6 +10,7 @@ from modelcheck.diagnoses.base import (
     BaseDiagnosis,
     Context,
     Description,
+    Explanation,
     Feature,
     Measured,
     Probe,
@@ -24,6 +25,8 @@ from modelcheck.references.base import Sets
 from modelcheck.results.finding import Profile
 from modelcheck.results.text import describe_span
 from modelcheck.runtime.arguments import Array
+from modelcheck.stats.amendments import structure
+from modelcheck.stats.amendments.working import Gain, Working
 
 # The sums of every replicate are kept, and this many take 100 MB.
 _MOST_SUMS = 25_000
@@ -146,8 +149,9 @@ class _Pairs(Probe):
         )
         profile = _cell_means(self._residuals.observed(measured)[channel], a.covariate, b.covariate)
         guess = guess_among(a.covariate, b.covariate)
+        explanation = Explanation(amendment=partial(_product_of, a, b))
         return Description(
-            f"{a.name}:{b.name}", effect, profile, words, scale.is_small(shift), guess
+            f"{a.name}:{b.name}", effect, profile, words, scale.is_small(shift), guess, explanation
         )
 
     def _standard(self, measured: Measured) -> tuple[Array, Array]:
@@ -184,6 +188,11 @@ def _sums(
     values = residuals.flat(sets)[:, None, ::stride].astype(np.float32)
     products = (values * columns).reshape(-1, columns.shape[1]) @ columns.T
     return products.reshape(len(values), len(columns), -1)[:, *cells].reshape(len(sets.values), -1)
+
+
+def _product_of(a: Term, b: Term, working: Working) -> Gain:
+    products = a.columns[:, None] * b.columns
+    return structure.fixed_shift(products.reshape(-1, products.shape[2]), working)
 
 
 def _cell_means(residuals: Array, a: Covariate, b: Covariate) -> Profile:

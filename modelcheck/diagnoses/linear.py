@@ -1,12 +1,12 @@
 """The usual probe: statistics and a picture that are linear or quadratic in summed features."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
-from modelcheck.diagnoses.base import BAND_PROB, Description, Feature, Measured, Probe
+from modelcheck.diagnoses.base import BAND_PROB, Description, Explanation, Feature, Measured, Probe
 from modelcheck.diagnoses.words import Words
 from modelcheck.results.finding import Profile
 from modelcheck.runtime.arguments import Array
@@ -102,6 +102,9 @@ class LinearProbe(Probe):
     studentised_by: Feature | None = None
     is_hint: bool = False
     guess: str = ""
+    explanation: Callable[[Measured], Explanation] | Explanation = field(
+        default_factory=Explanation
+    )
 
     @property
     def features(self) -> list[Feature]:
@@ -132,6 +135,12 @@ class LinearProbe(Probe):
 
     def describe(self, measured: Measured, strongest: int) -> Description:
         picture = self.contrasts[strongest].picture or self.picture
+        explanation = self.explanation(measured) if callable(self.explanation) else self.explanation
         return Description(
-            self.by, self.effect(measured), picture(measured), self.words, guess=self.guess
+            self.by,
+            self.effect(measured),
+            picture(measured),
+            self.words,
+            guess=self.guess,
+            explanation=explanation,
         )

@@ -8,8 +8,10 @@ import numpy as np
 from modelcheck.diagnoses.base import (
     BAND_PROB,
     NEEDS_REPLICATES,
+    OF_THE_LIKELIHOOD,
     BaseDiagnosis,
     Context,
+    Explanation,
     Feature,
     Measured,
     Probe,
@@ -20,9 +22,14 @@ from modelcheck.diagnoses.words import Words, worst_labels
 from modelcheck.references.base import Sets
 from modelcheck.results.finding import Profile
 from modelcheck.runtime.arguments import Array
+from modelcheck.stats.amendments import marginal
 
 _N_WORST = 10
 _UNLIKELY = "Some observations fall in a category that the model all but rules out"
+_OF_AMOUNTS = Explanation(of_distribution=marginal.outliers, follows=OF_THE_LIKELIHOOD)
+_OF_CATEGORIES = Explanation(
+    follows=frozenset({"mean", "interaction", "categories", "proportional odds"})
+)
 
 
 def _farthest(sets: Sets) -> Array:
@@ -52,6 +59,7 @@ class Outliers(BaseDiagnosis):
             _worst_observations,
             lambda measured: float(measured.raw(_FARTHEST)[:, 0].mean()),
             self.words if context.has_spread else replace(self.words, headline=_UNLIKELY),
+            explanation=_OF_AMOUNTS if context.has_spread else _OF_CATEGORIES,
         )
 
 

@@ -12,9 +12,11 @@ import numpy as np
 
 from modelcheck.diagnoses.base import (
     NEEDS_REPLICATES,
+    OF_THE_LIKELIHOOD,
     BaseDiagnosis,
     Context,
     Description,
+    Explanation,
     Feature,
     Measured,
     Probe,
@@ -38,7 +40,10 @@ from modelcheck.stats.heaping import (
 _HARMLESS = 0.2
 # A unit of this share of the noise adds 5%, and is a misfit in itself.
 _COARSE = 0.8
+_COMMONEST = (5, 10)
 _LARGEST_SPIKE = 200
+# A point mass has no gain on the scale of a density. This puts it after any strong fault.
+_GAIN = 12.0
 _WORDS = Words(
     headline="",
     size="{effect:.1%} of observations",
@@ -48,7 +53,7 @@ _WORDS = Words(
 
 
 class Rounding(BaseDiagnosis):
-    name, weight = "rounding", 1.0
+    name, weight = "rounding", 1.8
 
     def probes(self, context: Context) -> Iterator[Probe | Skipped]:
         if context.reference.multiplied:
@@ -84,7 +89,7 @@ def _of_counts(context: Context) -> Probe | Skipped:
         Feature("heaps", partial(_heaps_of_counts, multiples, top)),
         (*labels, *map(str, spikes)),
         (*headlines, *(f"The data pile up at {value}" for value in spikes)),
-        len(multiples),
+        multiples,
         np.array(
             [
                 *[1 / context.n] * len(multiples),
@@ -113,7 +118,7 @@ def _of_measurements(context: Context) -> Probe | Skipped:
         measures.append(partial(_heaps_on_grid, multiples, unit, 0.0 if aligned else y[0], aligned))
         labels += [f"multiples of {m * unit:.6g}" for m in multiples]
         headlines += [f"The data pile up at {label}" for label in labels]
-    n_multiples = len(labels)
+    multiples = multiples[: len(labels)]
     if unit and unit >= _COARSE * noise:
         measures.append(partial(_on_grid, unit, y[0]))
         labels.append(f"steps of {unit:.6g}")
@@ -133,7 +138,7 @@ def _of_measurements(context: Context) -> Probe | Skipped:
         "heaps", lambda sets: np.concatenate([measure(sets) for measure in measures], axis=1)
     )
     return _Heaps(
-        feature, tuple(labels), tuple(headlines), n_multiples, np.full(len(labels), 1 / context.n)
+        feature, tuple(labels), tuple(headlines), multiples, np.full(len(labels), 1 / context.n)
     )
 
 
@@ -159,34 +164,43 @@ def _in_piles(values: Array, sets: Sets) -> Array:
 
 @dataclass(frozen=True)
 class _Heaps(Probe):
-    """The largest excess among the first ``n_multiples`` columns, and among the rest."""
+    """The excess at each of ``multiples``, which come first, and at any single values."""
 
     feature: Feature
     labels: tuple[str, ...]
     headlines: tuple[str, ...]
-    n_multiples: int
+    multiples: list[int]
     to_shares: Array
 
     @property
     def features(self) -> list[Feature]:
         return [self.feature]
 
-    def _parts(self, measured: Measured) -> list[tuple[int, Array]]:
+    def _parts(self) -> list[tuple[Array, float]]:
+        """Return the columns of each statistic, and its weight."""
+        columns, multiples = np.arange(len(self.labels)), np.array(self.multiples)
+        usual = [(columns[: len(multiples)][multiples == m], 1.0) for m in _COMMONEST]
+        others = columns[: len(multiples)][~np.isin(multiples, _COMMONEST)]
+        return [
+            part
+            for part in (*usual, (others, 0.5), (columns[len(multiples) :], 0.5))
+            if part[0].size
+        ]
+
+    def _standardised(self, measured: Measured) -> Array:
         values = measured.adjusted(self.feature)
-        # Replicates never tie, so the floor stands for their spread.
-        values = values / np.maximum(values[:, 1:].std(axis=(0, 1)), 0.7)
-        parts = zip(
-            (0, self.n_multiples), np.split(values, [self.n_multiples], axis=2), strict=True
-        )
-        return [(start, x) for start, x in parts if x.size]
+        # Continuous replicates never tie, so the floor stands for their spread.
+        return values / np.maximum(values[:, 1:].std(axis=(0, 1)), 0.7)
 
     def statistics(self, measured: Measured) -> tuple[Array, Array]:
-        found = [x.max(axis=2) for _, x in self._parts(measured)]
-        return np.stack(found, axis=2), np.array([1.0, 0.4][: len(found)])
+        values, (columns, weights) = self._standardised(measured), zip(*self._parts(), strict=True)
+        return np.stack([values[..., own].max(axis=2) for own in columns], axis=2), np.array(
+            weights
+        )
 
     def describe(self, measured: Measured, strongest: int) -> Description:
-        start, values = self._parts(measured)[strongest]
-        worst = start + int(values[:, 0].mean(axis=0).argmax())
+        own = self._parts()[strongest][0]
+        worst = int(own[self._standardised(measured)[:, 0, own].mean(axis=0).argmax()])
         profile = View(
             self.feature,
             self.to_shares,
@@ -195,4 +209,11 @@ class _Heaps(Probe):
             labels=self.labels,
         )(measured)
         words = replace(_WORDS, headline=literal(self.headlines[worst]))
-        return Description("", max(0.0, float(profile.values[worst])), profile, words)
+        # A pile at one count is what a wrong law for counts leaves. Multiples have no other cause.
+        is_spike = worst >= len(self.multiples) and measured.run.request.subject.outcome.discrete
+        explanation = (
+            Explanation(follows=OF_THE_LIKELIHOOD) if is_spike else Explanation(gain=_GAIN)
+        )
+        return Description(
+            "", max(0.0, float(profile.values[worst])), profile, words, explanation=explanation
+        )

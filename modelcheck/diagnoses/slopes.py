@@ -10,6 +10,7 @@ from modelcheck.diagnoses.base import (
     BaseDiagnosis,
     Context,
     Description,
+    Explanation,
     Feature,
     Measured,
     Probe,
@@ -24,6 +25,8 @@ from modelcheck.model.design.groupings import Grouping
 from modelcheck.references.base import Sets
 from modelcheck.results.finding import Profile
 from modelcheck.runtime.arguments import Array
+from modelcheck.stats.amendments import structure
+from modelcheck.stats.amendments.working import Gain, Working
 
 # A covariate with less of its variance within the groups has no slope there.
 _WITHIN = 0.02
@@ -32,6 +35,8 @@ _FITTED = 0.6
 # Entries of the sparse matrix for one grouping, which then takes 250 MB.
 _MOST_ENTRIES = 20_000_000
 _MOST_SHOWN = 200
+# Slopes and an autoregression can fit short series nearly alike, and slopes are the simpler.
+_PREFERENCE = 1.15
 _NAMED_WEIGHT = 4.0
 _WORDS = Words(
     headline="", size="", advice="Let it vary by group, as in ({by}).", where=worst_labels
@@ -181,6 +186,14 @@ class _Slopes(Probe):
             < _FITTED * measured.unfitted(self.feature).mean()
         )
 
+    def _amendment(self, working: Working) -> Gain:
+        columns = (
+            self.term.columns
+            if self.term.is_parameter
+            else _within(self.term.columns, self.grouping)
+        )
+        return structure.varying_shift(self.grouping.codes, columns, working)
+
     def describe(self, measured: Measured, strongest: int) -> Description:
         term, residuals, group = self.term, self.sums.residuals, self.grouping.covariate
         own = slice(*self.sums.starts[self.number : self.number + 2])
@@ -215,5 +228,11 @@ class _Slopes(Probe):
         )
         small = scale.is_small(spread * np.sqrt(information.sum() / len(group.bins.codes)))
         return Description(
-            self.by, spread * in_units, profile, words, small, guess_among(term.covariate, group)
+            self.by,
+            spread * in_units,
+            profile,
+            words,
+            small,
+            guess_among(term.covariate, group),
+            Explanation(amendment=self._amendment, preference=_PREFERENCE),
         )

@@ -19,6 +19,7 @@ from modelcheck.diagnoses.base import (
     BaseDiagnosis,
     Context,
     Description,
+    Explanation,
     Feature,
     Measured,
     Probe,
@@ -32,12 +33,17 @@ from modelcheck.references.base import Sets
 from modelcheck.results.finding import Profile
 from modelcheck.results.text import describe_span
 from modelcheck.runtime.arguments import Array
+from modelcheck.stats.amendments import structure
+from modelcheck.stats.amendments.working import OPEN_END, Gain, Working
 from modelcheck.stats.ranking.bands import band_of_curves
+from modelcheck.stats.scores.normal import Scores
 
-# The shares of lives that have ended between the stages. Early ones are short, since a change of
-# shape shows most there.
-_ENDED = np.array([0.0, 0.03, 0.1, 0.25, 0.45, 0.7, 0.9, 1.0])
+# The shares of the events before each stage ends. The first is short, since a change of shape
+# shows most there, and each costs one more pass through the distribution function.
+_ENDED = (0.08, 0.25, 0.5, 0.75)
 _MOST_PERIODS = 6
+# One life in 22,000 has a larger cumulative hazard. No single long life should decide.
+_MOST_HAZARD = 10.0
 # A category with a smaller chance than this would give one row an enormous score.
 _LEAST_CHANCE = 0.003
 # A direction with less of its variance left after the refit is in the model already.
@@ -169,8 +175,30 @@ class _Changing(Probe):
             )
         per = " per sd" if is_numeric else ""
         size = f"its {self.diagnosis.ratio}{per} changes {np.exp(min(change, 50)):.3g}-fold"
+        explanation = Explanation(
+            amendment=partial(_along_term, term),
+            gain=float(self.statistics(measured)[0][:, 0, strongest].mean()) / 2,
+            follows=frozenset({"mean", "interaction"}),
+        )
         words = replace(self.diagnosis.words, size=literal(size), small=np.log(_SMALL_RATIO))
-        return Description(self.by, change, profile, words, guess=guess_among(term.covariate))
+        return Description(
+            self.by,
+            change,
+            profile,
+            words,
+            guess=guess_among(term.covariate),
+            explanation=explanation,
+        )
+
+
+def _along_term(term: Term, working: Working) -> Gain:
+    """Take out what a changing effect leaves in the scores: a curve, and a changing spread."""
+    columns = (
+        term.columns
+        if term.covariate.numbers is None
+        else np.vstack([term.columns, term.columns**2])
+    )
+    return structure.fixed_scale(term.columns, structure.fixed_shift(columns, working).left)
 
 
 class ProportionalOdds(_Proportional):
@@ -222,9 +250,7 @@ class ProportionalHazards(_Proportional):
         if context.reference.multiplied:
             return NEEDS_REPLICATES
         if period is None:
-            labels = tuple(f"{a:.0%} to {b:.0%}" for a, b in pairwise(_ENDED))
-            middles = -np.log1p(-(_ENDED[1:] + _ENDED[:-1]) / 2)
-            return _Stages(_martingales, "share of such lives ended", labels, np.log(middles))
+            return _of_lifetimes(context.pilot)
         edges = np.quantile(period, np.arange(1, _MOST_PERIODS) / _MOST_PERIODS, method="lower")
         codes = np.unique(np.searchsorted(edges, period), return_inverse=True)[1]
         if not codes.any():
@@ -241,11 +267,32 @@ class ProportionalHazards(_Proportional):
         )
 
 
-def _martingales(sets: Sets) -> Array:
-    """Return events less cumulative hazard in each stage of a row's own expected life."""
-    scores = sets.scores
-    censored = (scores.upper - scores.lower > 1e-3) & (scores.upper > 7)
-    hazard = np.minimum(-log_ndtr(-np.where(censored, scores.lower, scores.mean)), 10.0)[:, None]
-    edges = -np.log1p(-np.minimum(_ENDED, 1 - 1e-9))[:, None]
-    ended = (edges[:-1] <= hazard) & (hazard < edges[1:]) & ~censored[:, None]
-    return ended - np.clip(hazard - edges[:-1], 0, np.diff(edges, axis=0))
+def _of_lifetimes(pilot: Sets) -> _Stages | Skipped:
+    events = pilot.y[~_is_censored(pilot.scores)]
+    if len(cuts := np.unique(np.quantile(events, _ENDED)) if events.size else events) < 2:
+        return Skipped("the model expects hardly any event")
+    stage = np.searchsorted(cuts, events)
+    places = np.bincount(stage, np.log(np.maximum(events, 1e-300)), len(cuts) + 1) / np.maximum(
+        np.bincount(stage, None, len(cuts) + 1), 1
+    )
+    labels = (
+        f"up to {cuts[0]:.3g}",
+        *(describe_span(*span) for span in pairwise(cuts)),
+        f"after {cuts[-1]:.3g}",
+    )
+    return _Stages(partial(_martingales, cuts), "time", labels, places)
+
+
+def _is_censored(scores: Scores) -> Array:
+    return (scores.upper - scores.lower > 1e-3) & (scores.upper > OPEN_END)
+
+
+def _martingales(cuts: Array, sets: Sets) -> Array:
+    """Return each row's events less its cumulative hazard, between each two cuts in time."""
+    reached = [sets.judge.scores(sets.params, np.minimum(sets.values, cut)) for cut in cuts]
+    so_far = [
+        -log_ndtr(-np.where(_is_censored(x), x.lower, x.upper)) for x in (*reached, sets.scores)
+    ]
+    hazards = np.diff(np.minimum(np.stack(so_far, axis=1), _MOST_HAZARD), axis=1, prepend=0)
+    stage = np.where(_is_censored(sets.scores), -1, np.searchsorted(cuts, sets.y))
+    return (stage[:, None] == np.arange(len(cuts) + 1)[:, None]) - hazards

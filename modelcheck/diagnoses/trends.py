@@ -12,6 +12,7 @@ from modelcheck.diagnoses.base import (
     BaseDiagnosis,
     Context,
     Description,
+    Explanation,
     Feature,
     Measured,
     Probe,
@@ -22,10 +23,13 @@ from modelcheck.diagnoses.residuals import Residuals, mean_residuals_of, residua
 from modelcheck.diagnoses.terms import guess_among, terms_of
 from modelcheck.diagnoses.words import Words, literal, region
 from modelcheck.model.design.covariate import Covariate, Standing
+from modelcheck.model.design.groupings import MOST_FACTOR_LEVELS
 from modelcheck.model.outcome import Support
 from modelcheck.references.base import Sets
 from modelcheck.results.finding import Profile
 from modelcheck.runtime.arguments import Array
+from modelcheck.stats.amendments import structure
+from modelcheck.stats.amendments.working import Gain, Working
 from modelcheck.stats.binning import N_BINS, Bins, BinSums, bin_codes, bin_shares
 from modelcheck.stats.curves import polynomials, smoother
 from modelcheck.stats.scores.normal import sums_by_bin
@@ -57,6 +61,7 @@ class _Axis:
     positions: Array | None
     labels: tuple[str, ...] = ()
     role: str = "fitted"
+    codes: Array | None = None
 
 
 class _Trend(BaseDiagnosis):
@@ -72,6 +77,10 @@ class _Trend(BaseDiagnosis):
     unit: float
     # The weight of a free curve beside that of a simple one.
     wiggly: float
+    # The amendments along a curve of up to this degree or a factor, and along many groups.
+    degree: int
+    fixed: Callable[..., Gain]
+    varying: Callable[[Array, Working], Gain]
 
     @abstractmethod
     def residual(self, context: Context) -> Residual: ...
@@ -93,7 +102,9 @@ class _Trend(BaseDiagnosis):
         for covariate, bins, span in zip(covariates, summer.bins, summer.spans, strict=True):
             if not self.covers(covariate, context):
                 continue
-            axis = _Axis(covariate.name, bins.counts, bins.positions, bins.labels, covariate.role)
+            axis = _Axis(
+                covariate.name, bins.counts, bins.positions, bins.labels, covariate.role, bins.codes
+            )
             starts = len(summer.counts) * np.arange(n_channels)
             probes = [
                 self._probe(sums[span.start + i : span.stop + i], variance, axis, context.n)
@@ -145,7 +156,23 @@ class _Trend(BaseDiagnosis):
             self._words(axis),
             axis.name,
             studentised_by=variance,
+            explanation=partial(self._explanation, axis),
         )
+
+    def _explanation(self, axis: _Axis, measured: Measured) -> Explanation:
+        def amendment(working: Working) -> Gain:
+            codes = axis.codes
+            if codes is None:
+                [codes] = bin_codes(measured.run.samples[0].observed.fitted[:1], _FITTED_BINS)
+            if axis.positions is not None and not (axis.labels and axis.role == "unused"):
+                curves = polynomials(axis.positions, axis.counts)[codes, : self.degree].T
+                return self.fixed(curves, working, nested=True)
+            if len(axis.labels) > MOST_FACTOR_LEVELS:
+                return self.varying(codes, working)
+            return self.fixed(1.0 * (codes == np.arange(1, len(axis.labels))[:, None]), working)
+
+        # A trend along the fitted values names no term, so any covariate that can is preferred.
+        return Explanation(amendment=amendment, preference=0.8 if axis.codes is None else 1.0)
 
     def _words(self, axis: _Axis) -> Words:
         if axis.role != "fitted":
@@ -167,6 +194,8 @@ class _Trend(BaseDiagnosis):
 class Mean(_Trend):
     name, weight = "mean", 1.4
     quantity, unit, wiggly = "mean score, data minus model", 1.0, 0.4
+    degree, fixed = 10, staticmethod(structure.fixed_shift)
+    varying = staticmethod(lambda groups, working: structure.varying_shift(groups, None, working))
     words = Words(
         headline="The mean is off along {by}",
         size="typically by {size:.2g} sd",
@@ -214,6 +243,8 @@ class Spread(_Trend):
     name = "spread"
     # A change of spread by a fraction s changes z² by 2 s.
     quantity, unit, wiggly = "relative spread, data minus model", 0.5, 0.1
+    degree, fixed = 3, staticmethod(structure.fixed_scale)
+    varying = staticmethod(structure.varying_scale)
     words = Words(
         headline="The spread is off along {by}",
         size="typically by {size:.0%}",
@@ -273,7 +304,9 @@ class _Means(Probe):
         channel, strongest = 0, strongest % len(self.channels[0].contrasts)
         if len(self.channels) > 1:
             channel = int(np.argmax([x[:, 0, strongest].mean() for x, _ in self._each(measured)]))
-        by, effect, profile, words, *_ = self.channels[channel].describe(measured, strongest)
+        by, effect, profile, words, *_, explanation = self.channels[channel].describe(
+            measured, strongest
+        )
         scale, category = self.residuals.scales[channel], self.residuals.categories[channel]
         # A large shift in a few rows is not small, however many other rows there are.
         surely = float(
@@ -304,7 +337,7 @@ class _Means(Probe):
                 where=region("in higher categories than", "in lower categories than"),
             )
         small = scale.is_small(max(effect, surely / _LOCAL))
-        return Description(by, effect, profile, words, small, self.guess)
+        return Description(by, effect, profile, words, small, self.guess, explanation)
 
 
 def _sums(residual: Residual, summer: BinSums, sets: Sets) -> Array:

@@ -8,6 +8,7 @@ from modelcheck.diagnoses.base import (
     NEEDS_REPLICATES,
     BaseDiagnosis,
     Context,
+    Explanation,
     Feature,
     Probe,
     Skipped,
@@ -17,6 +18,7 @@ from modelcheck.diagnoses.words import Words
 from modelcheck.model.outcome import Support
 from modelcheck.references.base import Sets
 from modelcheck.runtime.arguments import Array
+from modelcheck.stats.amendments import marginal
 
 # Added to the chance of a zero before dividing by it, so that one stray zero cannot decide.
 _RARE_ZERO = 0.03
@@ -48,6 +50,7 @@ class Zeros(BaseDiagnosis):
                 View(plain, one / context.n, "", "share, data minus model", labels=("zeros",)),
                 mean_effect(plain, one / context.n),
                 self.words,
+                explanation=Explanation(of_distribution=marginal.zeros),
                 absorbed_below=_ZEROS_FITTED,
             )
 

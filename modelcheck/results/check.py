@@ -12,7 +12,7 @@ from modelcheck.results.omission import Found, Omission
 from modelcheck.results.text import brief_list
 
 COLUMNS = ("variable", "diagnosis", "by", "effect", "pvalue", "adjusted_pvalue")
-_MOST_PRINTED = 4
+_MOST_PRINTED = 3
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -73,6 +73,11 @@ class CheckResult(Result):
         return tuple(f for f in self.findings if f.adjusted_pvalue <= self.alpha)
 
     @property
+    def causes(self) -> tuple[Finding, ...]:
+        """The flagged findings that no other explains, worst first."""
+        return tuple(finding for finding in self.flagged if not finding.explained_by)
+
+    @property
     def verdict(self) -> str:
         """The outcome in one sentence."""
         misfits = {finding.variable for finding in self.flagged}
@@ -131,16 +136,17 @@ class CheckResult(Result):
             f"{'' if self.kind == 'calibrated' else f'{self.kind} '}replicates."
         )
         several, flagged = len(self.variables) > 1, self.flagged
-        shown = [f"{f.variable}: {f}" if several else str(f) for f in flagged[:_MOST_PRINTED]]
-        if len(flagged) > _MOST_PRINTED:
-            shown.append(f"{len(flagged) - _MOST_PRINTED} more findings.")
-        # A prior that ruins the fit may be the cause of whatever else is found.
-        causes = sorted(flagged, key=lambda finding: finding.diagnosis != "prior conflict")
-        closing = [f"Next: {causes[0].advice}"] if flagged else []
+        causes = self.causes
+        shown = [f"{f.variable}: {f}" if several else str(f) for f in causes[:_MOST_PRINTED]]
+        if others := [f.title for f in causes[_MOST_PRINTED:]]:
+            shown.append(f"Also: {brief_list(others)}.")
+        symptoms = list(dict.fromkeys(f.title for f in flagged if f.explained_by))
+        closing = [f"Symptoms of the above: {brief_list(symptoms)}."] if symptoms else []
+        # A prior that ruins the fit must be mended before anything else can be judged.
+        urgent = sorted(causes, key=lambda finding: finding.diagnosis != "prior conflict")
+        closing += [f"Next: {finding.advice}" for finding in urgent[:1]]
         if not flagged and self.findings:
-            worst = self.findings[0]
-            name = f"{worst.diagnosis} by {worst.by}" if worst.by else worst.diagnosis
-            closing.append(f"Closest to a misfit: {name}.")
+            closing.append(f"Closest to a misfit: {self.findings[0].title}.")
             if self.by_construction:
                 closing.append(
                     f"Fitted by construction, so not criticised: {', '.join(self.by_construction)}."

@@ -73,6 +73,8 @@ class Finding(Result):
         On its own, and allowing for all the diagnoses of the check.
     headline, where, advice
         What the misfit would be, if the p-value shows one.
+    explained_by
+        For a flagged finding that is a symptom, the `title` of its cause; otherwise empty.
     """
 
     variable: str
@@ -87,6 +89,12 @@ class Finding(Result):
     where: str
     advice: str
     profile: Profile
+    explained_by: str = ""
+
+    @property
+    def title(self) -> str:
+        """The diagnosis and what it runs along."""
+        return f"{self.diagnosis} by {self.by}" if self.by else self.diagnosis
 
     def __str__(self) -> str:
         size = f"{self.size}, which is small" if self.small else self.size

@@ -135,6 +135,21 @@ class Nearby:
             sums += [np.einsum("is,is->s", pairs @ cells, cells) for pairs in level.classes]
         return np.stack(sums, axis=1)
 
+    def before(self, values: Array) -> Array:
+        """Return for each of ``values`` (n,) means of its neighbours at each scale, (scales, n).
+
+        Each pair is counted in one direction only, so a regression on them is a true likelihood.
+        """
+        at_sites, found = self._sites @ np.column_stack([values, np.ones(len(values))]), []
+        for level in self._levels[:2]:
+            cells = level.summer @ at_sites
+            for pairs in (level.classes[:1], level.classes):
+                sums, counts = (
+                    self._sites.T @ (level.summer.T @ sum((x @ cells for x in pairs), 0 * cells))
+                ).T
+                found.append(sums / (counts + 1))
+        return np.array(found)
+
     def _nearest(self, sites: Array, among: Array, count: int) -> tuple[Array, Array]:
         if self._points is not None:
             return KDTree(self._points[among]).query(self._points[sites], list(range(1, count + 1)))

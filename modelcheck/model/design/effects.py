@@ -40,6 +40,8 @@ class Effects:
         """Whether the groups are independent draws, and not a series or a field."""
         dist = self.law.node.dist
         joint = self.axis >= dist.ndim - dist.owner.op.ndim_supp
+        if self.law.outcome.time_axis is not None:
+            return False
         return not joint or is_a(dist, pm.ZeroSumNormal)
 
     @cached_property
