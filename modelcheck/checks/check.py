@@ -100,7 +100,7 @@ def check(
     executor
         A ``concurrent.futures.Executor`` or a Dask ``Client``. It does not change the answer.
     extend_inferencedata
-        Also put the result in ``idata``, as the group ``model_check``.
+        Also store the result in ``idata``. Read it with ``from_datatree(idata, "check")``.
 
     Examples
     --------

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.sparse import csc_array
@@ -186,13 +187,27 @@ class _Slopes(Probe):
             < _FITTED * measured.unfitted(self.feature).mean()
         )
 
-    def _amendment(self, working: Working) -> Gain:
+    def _amendment(self, measured: Measured, working: Working) -> Gain:
         columns = (
             self.term.columns
             if self.term.is_parameter
             else _within(self.term.columns, self.grouping)
         )
-        return structure.varying_shift(self.grouping.codes, columns, working)
+        codes, observed = self.grouping.codes, measured.run.samples[0].observed
+        alone = structure.varying_shift(codes, columns, working)
+        if (
+            observed.judge.fitted_name is None
+            or not self.grouping.effects
+            or self.term.is_parameter
+        ):
+            return alone
+        # Slopes may also go with the groups' levels, as when all start alike and then fan out.
+        levels = np.bincount(codes, observed.fitted[0]) / self.grouping.covariate.bins.counts
+        fan = structure.fixed_shift(columns * (levels - levels.mean())[codes], working)
+        both = structure.varying_shift(codes, columns, fan.left)
+        return max(
+            alone, both._replace(value=both.value + fan.value - 1), key=lambda gain: gain.value
+        )
 
     def describe(self, measured: Measured, strongest: int) -> Description:
         term, residuals, group = self.term, self.sums.residuals, self.grouping.covariate
@@ -234,5 +249,5 @@ class _Slopes(Probe):
             words,
             small,
             guess_among(term.covariate, group),
-            Explanation(amendment=self._amendment, preference=_PREFERENCE),
+            Explanation(amendment=partial(self._amendment, measured), preference=_PREFERENCE),
         )

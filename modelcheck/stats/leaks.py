@@ -17,7 +17,9 @@ _EXACT = 1 - 1e-9
 class Leaks:
     """Tests of covariates against one response ``y``, and against known functions of it."""
 
-    def __init__(self, y: Array, derived: Sequence[Array] = ()) -> None:
+    def __init__(self, y: Array, derived: Sequence[Array] = (), fixed_totals: bool = False) -> None:
+        """With ``fixed_totals`` every replicate has the same row sums, so those are no leak."""
+        self._fixed_totals = fixed_totals
         self._y = y = y.astype(float)
         self._rows = rows = slice(None, None, -(-len(y) // _ROWS))
         with np.errstate(all="ignore"):
@@ -35,7 +37,7 @@ class Leaks:
         forms = self._forms if ranks else self._forms[1:]
         if len(x) > 3 and np.abs(forms @ _unit(x[self._rows])).max() > _EXACT:
             return True
-        return self._is_lag(x[:_ROWS]) or self._is_group_mean(x)
+        return self._is_lag(x[:_ROWS]) or (not self._fixed_totals and self._is_group_mean(x))
 
     def is_suspect(self, x: Array, others: Sequence[Array]) -> bool:
         """Test more widely, for a covariate that the model does not use and can do without."""

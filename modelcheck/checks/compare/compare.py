@@ -24,6 +24,7 @@ from modelcheck.results.check import CheckResult
 from modelcheck.results.comparison import Comparison, ComparisonWarning
 from modelcheck.runtime.arguments import Array, require_finite
 from modelcheck.runtime.blocks import run_blocks
+from modelcheck.runtime.settings import keeping_warnings
 from modelcheck.runtime.streams import RandomSeed, Stream, resolve_seed, stream
 
 MOST_OBSERVATIONS = 200_000
@@ -33,6 +34,7 @@ _KERNEL_VALUES = 2_000_000
 _BLOCK_VALUES = 2**20
 
 
+@keeping_warnings()
 def compare(
     models: Mapping[str, Any],
     *,
@@ -108,7 +110,7 @@ def compare(
         table, notes, fields = _measure(readers, rows, units, covariates, seed, work)
     notes += _doubts(readers, checks)
     for note in notes:
-        warnings.warn(note, ComparisonWarning, stacklevel=2)
+        warnings.warn(note, ComparisonWarning, stacklevel=3)
     fields.setdefault("closeness", closeness({}))
     blank = {name: np.nan for name in ("mmd", "mmd_se", "ksd", "ksd_se") if name not in table}
     return Comparison(

@@ -14,6 +14,7 @@ from scipy.special import logsumexp
 
 from modelcheck.runtime.arguments import Array
 from modelcheck.runtime.blocks import run_blocks
+from modelcheck.stats.importance import leave_one_out_weights
 
 NUMBERS = ("elpd", "se", "p", "elpd_diff", "dse", "p_worse", "weight")
 _BLOCK_VALUES = 2**20
@@ -78,12 +79,6 @@ def no_ranking(names: Sequence[str]) -> pd.DataFrame:
 
 def _smoothed(task: tuple[Array, float], _: np.random.Generator) -> Array:
     values, efficiency = task[0].T, task[1]
-    log_weights, shapes = np.zeros_like(values), np.zeros(len(values))
-    # ArviZ refuses an observation whose likelihood is the same at every draw.
-    varied = np.ptp(values, axis=1) > 1e-9
-    if varied.any():
-        log_weights[varied], shapes[varied] = array_stats.psislw(
-            values[varied], r_eff=efficiency, axis=-1
-        )
+    log_weights, shapes = leave_one_out_weights(values, efficiency)
     elpd = logsumexp(log_weights + values, axis=1) - logsumexp(log_weights, axis=1)
     return np.array([elpd, logsumexp(values, axis=1) - np.log(values.shape[1]), shapes])

@@ -22,6 +22,7 @@ from modelcheck.runtime.arguments import count, level, one_of
 from modelcheck.runtime.blocks import run_blocks
 from modelcheck.runtime.digest import digest
 from modelcheck.runtime.executors import require_executor
+from modelcheck.runtime.settings import keeping_warnings
 from modelcheck.runtime.streams import RandomSeed, resolve_seed, stream
 from modelcheck.version import __version__
 
@@ -34,6 +35,7 @@ _NAMED: dict[str, Callable[..., Any]] = {f.__name__: f for f in (check, mmd_chec
 type Records = dict[tuple[str, int], Record]
 
 
+@keeping_warnings()
 def calibration_study(
     model: Any = None,
     *,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,9 @@ from modelcheck.model.inputs.subject import Subject
 from modelcheck.results.omission import Omission
 from modelcheck.runtime.arguments import Array
 from modelcheck.stats.leaks import Leaks
+
+if TYPE_CHECKING:
+    from modelcheck.model.inputs.modelled import ModelledSubject
 
 # An unread column is tested for being a residual or a rate with the help of this many others.
 _MOST_ACCOMPLICES = 32
@@ -31,7 +35,7 @@ class Covariates:
 def find_covariates(subject: Subject, asked: Sequence[Column], *, unasked: bool) -> Covariates:
     """Return those ``asked`` for and, if ``unasked``, those that the model or the fit holds."""
     offered, name = offered_by(subject), subject.outcome.name
-    leaks, left_out, leaked = Leaks(subject.y, subject.derived), list(offered.unplaced), []
+    leaks, left_out, leaked = _leaks(subject), list(offered.unplaced), []
     chosen: dict[str, Covariate] = {}
     for column in asked:
         if why := _barred(subject, column):
@@ -70,7 +74,7 @@ def vetted(
     column: Column, subject: Subject, argument: str, leaks: Leaks | None = None
 ) -> Covariate:
     """Return a covariate that the user asked for, or say why it cannot serve."""
-    leaks = leaks or Leaks(subject.y, subject.derived)
+    leaks = leaks or _leaks(subject)
     ranks = column.role == "unused" and not (np.diff(column.numbers) > 0).all()
     if not subject.latent and leaks.is_derived(column.numbers, ranks=ranks):
         raise ValueError(
@@ -83,6 +87,12 @@ def vetted(
             f"{argument}={column.name!r} is constant, or a new label in every row. Leave it out."
         )
     return covariate
+
+
+def _leaks(subject: Subject) -> Leaks:
+    modelled = cast("ModelledSubject", subject)
+    fixed_totals = not isinstance(subject, StoredSubject) and modelled.likelihood.form.fixed_totals
+    return Leaks(subject.y, subject.derived, fixed_totals)
 
 
 def _standing(subject: Subject, column: Column) -> Standing:
