@@ -55,4 +55,4 @@ def main(count, words):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 400, sys.argv[2:])
+    main(int(sys.argv[1]) if sys.argv[1:] else 300, sys.argv[2:])

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
@@ -245,7 +246,7 @@ def _lifetimes(
     # Cells that were never at risk are censored at once, and add nothing to the likelihood.
     times = np.maximum(exposure, 1e-12 * exposure.max()).astype(float)
     [cells] = subject.outcome.pick(np.arange(times.size)[None])
-    seen = _unrounded(times.flat[cells], events, rng)
+    seen = _unrounded(times.flat[cells], events)
     times.flat[cells] = seen
     bounds = times.copy()
     if period is None or len(period) < _ROWS_PER_PERIOD * len(np.unique(period)):
@@ -258,15 +259,16 @@ def _lifetimes(
     return replace(subject, derived=(*subject.derived, events))
 
 
-def _unrounded(times: Array, events: Array, rng: np.random.Generator) -> Array:
-    """Spread the events of a clock that ticks in steps over the step that ended at each."""
+def _unrounded(times: Array, events: Array) -> Array:
+    """Spread tied events evenly over the step of the clock that ended at their time."""
     levels = np.unique(times.astype("float32"))
     if len(np.unique(times[events].astype("float32"))) == events.sum():
         return times
     gaps = np.diff(levels, prepend=0)
     # Smaller gaps are what subtracting the start of a period leaves of equal times.
     step = min(gaps[gaps > 1e-5 * levels[-1]].min(), times[events].min())
-    return times - events * step * rng.uniform(0, 0.999, len(times))
+    ties = pd.Series(times).groupby([times.astype("float32"), events])
+    return times - events * step * ((ties.cumcount() + 0.5) / ties.transform("size")).to_numpy()
 
 
 def _censored_exponential(

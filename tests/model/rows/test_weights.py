@@ -1,5 +1,7 @@
 """Frequency weights and survey weights."""
 
+from functools import partial
+
 import bambi as bmb
 import numpy as np
 import pandas as pd
@@ -23,6 +25,14 @@ def test_a_correct_model_passes_and_overdispersion_is_found(name, rng):
     case, _ = CASES[name]
     assert_false_alarms(pvalues(case, 20, rng), conservative=True)
     assert_power(pvalues(case, 14, rng, "overdispersed"), 0.7)
+
+
+@pytest.mark.parametrize(
+    "function", [mc.mmd_check, mc.ksd_check, partial(mc.pvalue, statistic="var")]
+)
+def test_the_other_checks_find_overdispersion_under_survey_weights(function, rng):
+    found = cases.results(cases.survey, 20, rng, "overdispersed", function, n_replicates=100)
+    assert_power([result.pvalue for result in found], 0.6)
 
 
 def test_a_bambi_table_gives_the_verdict_of_its_long_data(rng):
