@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from modelcheck.diagnoses.repairs.writer import Writer
 from modelcheck.diagnoses.words import Words
 from modelcheck.model.design.design import Design
 from modelcheck.model.inputs.stored import StoredSubject
@@ -169,6 +170,8 @@ class Explanation:
         Diagnoses of which it is a symptom whenever one is taken as a cause before it.
     preference
         Multiplies its gain, to favour the simpler of two explanations that are nearly as good.
+    repair
+        Asks a writer for the change to the model.
     """
 
     amendment: Amendment | None = None
@@ -176,6 +179,7 @@ class Explanation:
     gain: float | None = None
     follows: frozenset[str] = frozenset()
     preference: float = 1.0
+    repair: Callable[[Writer], str] | None = None
 
 
 class Description(NamedTuple):

@@ -11,6 +11,7 @@ from modelcheck.diagnoses import (
     distribution,
     groups,
     interactions,
+    means,
     outliers,
     rounding,
     slopes,
@@ -36,7 +37,7 @@ class Family(NamedTuple):
 FAMILIES = {
     # Most variables use under half of this: only counts have zeros, and a free scale absorbs two.
     "distribution": Family(
-        0.28,
+        0.32,
         (
             distribution.Location(),
             outliers.Outliers(),
@@ -49,13 +50,13 @@ FAMILIES = {
             rounding.Rounding(),
         ),
     ),
-    "trends": Family(0.09, (trends.Mean(), trends.Spread())),
-    "terms": Family(0.15, (interactions.Interaction(), slopes.VaryingSlope())),
-    "group effects": Family(0.13, (groups.ConfoundedEffects(), groups.OutlyingGroup())),
+    "trends": Family(0.11, (means.Mean(), trends.Spread())),
+    "terms": Family(0.13, (interactions.Interaction(), slopes.VaryingSlope())),
+    "group effects": Family(0.11, (groups.ConfoundedEffects(), groups.OutlyingGroup())),
     # A variable has at most one of these two.
-    "stages": Family(0.14, (stages.ProportionalHazards(), stages.ProportionalOdds())),
+    "stages": Family(0.13, (stages.ProportionalHazards(), stages.ProportionalOdds())),
     "dependence": Family(
-        0.20,
+        0.19,
         (
             dependence.SerialDependence(),
             dependence.ClusteredSpread(),

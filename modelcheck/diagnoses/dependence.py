@@ -161,7 +161,10 @@ class SpatialDependence(BaseDiagnosis):
             self.words,
             places.name,
             guess=_guess(places),
-            explanation=Explanation(amendment=partial(structure.on_other_scores, nearby.before)),
+            explanation=Explanation(
+                amendment=partial(structure.on_other_scores, nearby.before),
+                repair=lambda write: write.field(),
+            ),
         )
 
 
@@ -203,7 +206,10 @@ def _peak(view: View, unit: Array, measured: Measured) -> float:
 def _autoregression(lagged: Lagged, view: View, unit: Array, measured: Measured) -> Explanation:
     strongest = max(1, lagged.lags[np.abs(measured.observed(view.feature) * unit).argmax()])
     lags, rho = list(dict.fromkeys([strongest, 1, 2])), _peak(view, unit, measured)
-    return Explanation(amendment=partial(structure.autoregression, lagged.earlier, lags, rho))
+    return Explanation(
+        amendment=partial(structure.autoregression, lagged.earlier, lags, rho),
+        repair=lambda write: write.series(),
+    )
 
 
 def _volatility(lagged: Lagged, working: Working) -> Gain:

@@ -19,7 +19,8 @@ from modelcheck.diagnoses.base import (
     Probe,
     Skipped,
 )
-from modelcheck.diagnoses.linear import Contrast, LinearProbe, View, both_ways, mean_effect
+from modelcheck.diagnoses.linear import Contrast, LinearProbe, View, both_ways, by_sign, mean_effect
+from modelcheck.diagnoses.repairs.writer import Writer
 from modelcheck.diagnoses.words import Words, region
 from modelcheck.model.outcome import Support
 from modelcheck.references.base import Sets
@@ -65,7 +66,9 @@ class Location(BaseDiagnosis):
             _view(context, HISTOGRAM),
             lambda measured: float(_excess(measured, HISTOGRAM) @ GRID),
             self.words,
-            explanation=_explained(context, marginal.location, frozenset()),
+            explanation=_explained(
+                context, marginal.location, lambda write: write.intercept(), frozenset()
+            ),
             absorbed_below=_LOOSELY_FITTED,
         )
 
@@ -97,7 +100,12 @@ class Dispersion(BaseDiagnosis):
             _view(context, HISTOGRAM),
             lambda m: float(np.sqrt(np.maximum(0, 1 + _excess(m, HISTOGRAM) @ (GRID**2 - 1)))) - 1,
             self.words,
-            explanation=_explained(context, marginal.dispersion, frozenset()),
+            explanation=lambda measured: _explained(
+                context,
+                marginal.dispersion,
+                by_sign(measured, HISTOGRAM, contrasts[0].matrix, "wider", None),
+                frozenset(),
+            ),
             absorbed_below=_LOOSELY_FITTED if multiplied else _NEARLY_FITTED,
         )
 
@@ -119,7 +127,11 @@ class Skew(BaseDiagnosis):
             _view(context, _STANDARDISED),
             mean_effect(_STANDARDISED, (_CAPPED**3 - 3 * _CAPPED) / context.n),
             self.words,
-            explanation=_explained(context, marginal.skew),
+            explanation=lambda measured: _explained(
+                context,
+                marginal.skew,
+                by_sign(measured, _STANDARDISED, skew_function(), "right skew", "left skew"),
+            ),
             absorbed_below=_NEARLY_FITTED,
         )
 
@@ -140,7 +152,9 @@ class Tails(BaseDiagnosis):
             _view(context, _STANDARDISED),
             mean_effect(_STANDARDISED, (_CAPPED**4 - 6 * _CAPPED**2 + 3) / context.n),
             self.words,
-            explanation=_explained(context, marginal.tails),
+            explanation=_explained(
+                context, marginal.tails, lambda write: write.likelihood("tails")
+            ),
             absorbed_below=_LOOSELY_FITTED,
         )
 
@@ -171,18 +185,24 @@ class Shape(BaseDiagnosis):
             _view(context, feature),
             lambda measured: float(np.abs(_excess(measured, feature).cumsum()).max()),
             self.words,
-            explanation=_explained(context, marginal.shape, OF_THE_LIKELIHOOD | {"rounding"}),
+            explanation=_explained(
+                context,
+                marginal.shape,
+                lambda write: write.likelihood("modes"),
+                OF_THE_LIKELIHOOD | {"rounding"},
+            ),
         )
 
 
 def _explained(
     context: Context,
     amendment: Callable[[bool, Working], Gain],
+    repair: Callable[[Writer], str],
     follows: frozenset[str] = OF_THE_LIKELIHOOD,
 ) -> Explanation:
     if context.has_spread and not context.reference.multiplied:
-        return Explanation(of_distribution=amendment, follows=follows)
-    return Explanation(follows=OF_THE_LIKELIHOOD)
+        return Explanation(of_distribution=amendment, follows=follows, repair=repair)
+    return Explanation(follows=OF_THE_LIKELIHOOD, repair=repair)
 
 
 def _lacks_moments(context: Context) -> Skipped | None:

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import NamedTuple
+from functools import cache, partial
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
@@ -11,8 +11,14 @@ from modelcheck.diagnoses.base import Context, Description, Explanation, Measure
 from modelcheck.diagnoses.catalogue import Chosen
 from modelcheck.diagnoses.causes import Candidate, find_causes, working_scores
 from modelcheck.diagnoses.custom import Diagnosis
+from modelcheck.diagnoses.repairs.code import CodeWriter
+from modelcheck.diagnoses.repairs.formula import FormulaWriter
+from modelcheck.diagnoses.repairs.writer import Writer
+from modelcheck.diagnoses.residuals import residuals_of
 from modelcheck.diagnoses.stability import MOMENTS, anchor_disagreement
 from modelcheck.model.design.design import Design
+from modelcheck.model.design.spelling import spelling_of
+from modelcheck.model.inputs.stored import StoredSubject
 from modelcheck.model.inputs.subject import Subject
 from modelcheck.model.outcome import Outcome
 from modelcheck.references.base import Reference, Request, Sets
@@ -23,6 +29,9 @@ from modelcheck.results.pvalue import weakest
 from modelcheck.runtime.arguments import Array
 from modelcheck.stats.amendments.working import Working
 from modelcheck.stats.ranking.combine import rank
+
+if TYPE_CHECKING:
+    from modelcheck.model.inputs.modelled import ModelledSubject
 
 
 @dataclass(frozen=True)
@@ -46,9 +55,10 @@ class Examination:
     notes: tuple[str, ...]
     explanations: tuple[Explanation, ...]
     scores: Callable[[], Working]
+    writer: Callable[[], Writer]
 
     def explained(self, n_flagged: int) -> "Examination":
-        """Name the cause of each of the first findings. Among equal p-values, causes come first."""
+        """Give the first findings their causes and repairs. Among ties, causes come first."""
         findings = list(self.findings)
         candidates = [
             Candidate(f.diagnosis, x)
@@ -56,8 +66,10 @@ class Examination:
         ]
         causes = find_causes(candidates, self.scores)
         for i, cause in causes.items():
-            if cause != i:
-                findings[i] = replace(findings[i], explained_by=findings[cause].title)
+            title, repair = findings[cause].title * (cause != i), self.explanations[i].repair
+            findings[i] = replace(
+                findings[i], explained_by=title, repair=repair(self.writer()) if repair else ""
+            )
         order = sorted(
             causes, key=lambda i: (findings[i].adjusted_pvalue, causes[i] != i, findings[i].small)
         )
@@ -107,6 +119,7 @@ def examine(
     # A prior that holds the parameters back leaves unfitted what the refit would absorb.
     held_back = any(f.diagnosis == "prior conflict" and f.adjusted_pvalue <= 0.05 for f in findings)
     omissions += [*design.left_out, *run.omissions]
+    scores = cache(partial(working_scores, context, seen))
     return Examination(
         findings,
         tuple(entry.guess for entry in ranked),
@@ -120,7 +133,20 @@ def examine(
         tuple(omission._replace(variable=outcome.name) for omission in omissions),
         (*notes, *doubts, *design.notes),
         tuple(entry.explanation for entry in ranked),
-        partial(working_scores, context, seen),
+        scores,
+        cache(partial(_writer, context, scores)),
+    )
+
+
+def _writer(context: Context, scores: Callable[[], Working]) -> Writer:
+    subject, design = context.subject, context.design
+    if isinstance(subject, StoredSubject) or subject.latent:
+        return Writer(subject, design, scores)
+    if subject.source.formula:
+        return FormulaWriter(subject, design, scores, subject.source.formula)
+    per_sd = residuals_of(context).scales[0].per_sd
+    return CodeWriter(
+        subject, design, scores, spelling_of(cast("ModelledSubject", subject)), per_sd
     )
 
 

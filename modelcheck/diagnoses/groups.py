@@ -156,7 +156,7 @@ class _EffectsProbe(Probe):
 
 
 class OutlyingGroup(_OfEffects):
-    name = "outlying group"
+    name, weight = "outlying group", 1.5
 
     def of_population(self, population: _Population, context: Context) -> Iterator[Probe | Skipped]:
         yield _Farthest(population, population.grouping.name)
@@ -214,7 +214,11 @@ class _Farthest(_EffectsProbe):
             profile,
             words,
             guess=guess_among(group),
-            explanation=Explanation(gain=gain, follows=frozenset({"confounded effects"})),
+            explanation=Explanation(
+                gain=gain,
+                follows=frozenset({"confounded effects"}),
+                repair=lambda write: write.heavy_effects(self.population.effects[0].name, group),
+            ),
         )
 
 
@@ -281,6 +285,7 @@ class _Confounding(_EffectsProbe):
             amendment=lambda working: structure.varying_shift(group.bins.codes, None, working),
             gain=-len(means) / 2 * np.log1p(-min(correlations[effect, column] ** 2, 0.999)),
             follows=frozenset({"outlying group"}),
+            repair=lambda write: write.group_means(term.covariate, group),
         )
         words = replace(
             _CONFOUNDED,

@@ -149,7 +149,10 @@ class _Pairs(Probe):
         )
         profile = _cell_means(self._residuals.observed(measured)[channel], a.covariate, b.covariate)
         guess = guess_among(a.covariate, b.covariate)
-        explanation = Explanation(amendment=partial(_product_of, a, b))
+        explanation = Explanation(
+            amendment=partial(_product_of, a, b),
+            repair=lambda write: write.product(a.covariate, b.covariate),
+        )
         return Description(
             f"{a.name}:{b.name}", effect, profile, words, scale.is_small(shift), guess, explanation
         )

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from modelcheck.diagnoses.base import BAND_PROB, Description, Explanation, Feature, Measured, Probe
+from modelcheck.diagnoses.repairs.writer import Change, Writer
 from modelcheck.diagnoses.words import Words
 from modelcheck.results.finding import Profile
 from modelcheck.runtime.arguments import Array
@@ -76,6 +77,14 @@ def both_ways(feature: Feature, matrix: Array, up: float = 0.5) -> tuple[Contras
 def mean_effect(feature: Feature, weights: Array) -> Effect:
     """Return the effect that is a weighted sum of the data's feature, less the model's."""
     return lambda measured: float(measured.observed(feature) @ weights)
+
+
+def by_sign(
+    measured: Measured, feature: Feature, weights: Array, more: Change, less: Change | None
+) -> Callable[[Writer], str]:
+    """Return the change of likelihood that suits the direction of a misfit."""
+    change = more if measured.observed(feature) @ weights > 0 else less
+    return lambda write: write.likelihood(change) if change else ""
 
 
 @dataclass(frozen=True)

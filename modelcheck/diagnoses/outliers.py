@@ -26,7 +26,11 @@ from modelcheck.stats.amendments import marginal
 
 _N_WORST = 10
 _UNLIKELY = "Some observations fall in a category that the model all but rules out"
-_OF_AMOUNTS = Explanation(of_distribution=marginal.outliers, follows=OF_THE_LIKELIHOOD)
+_OF_AMOUNTS = Explanation(
+    of_distribution=marginal.outliers,
+    follows=OF_THE_LIKELIHOOD,
+    repair=lambda write: write.likelihood("tails"),
+)
 _OF_CATEGORIES = Explanation(
     follows=frozenset({"mean", "interaction", "categories", "proportional odds"})
 )

@@ -18,6 +18,7 @@ from modelcheck.diagnoses.base import (
     Skipped,
 )
 from modelcheck.diagnoses.pictures import independent_band
+from modelcheck.diagnoses.repairs.writer import Writer
 from modelcheck.diagnoses.residuals import Residuals, residuals_of
 from modelcheck.diagnoses.terms import Term, guess_among, is_alike, terms_of
 from modelcheck.diagnoses.words import Words, literal, worst_labels
@@ -187,6 +188,11 @@ class _Slopes(Probe):
             < _FITTED * measured.unfitted(self.feature).mean()
         )
 
+    def _repair(self, write: Writer) -> str:
+        if self.term.is_parameter:
+            return write.varying_parameter(self.term.name, self.grouping.covariate)
+        return write.slopes(self.term.covariate, self.grouping.covariate)
+
     def _amendment(self, measured: Measured, working: Working) -> Gain:
         columns = (
             self.term.columns
@@ -249,5 +255,9 @@ class _Slopes(Probe):
             words,
             small,
             guess_among(term.covariate, group),
-            Explanation(amendment=partial(self._amendment, measured), preference=_PREFERENCE),
+            Explanation(
+                amendment=partial(self._amendment, measured),
+                preference=_PREFERENCE,
+                repair=self._repair,
+            ),
         )

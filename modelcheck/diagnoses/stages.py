@@ -25,9 +25,11 @@ from modelcheck.diagnoses.base import (
     Probe,
     Skipped,
 )
+from modelcheck.diagnoses.repairs.writer import Writer
 from modelcheck.diagnoses.residuals import residuals_of
 from modelcheck.diagnoses.terms import Term, guess_among, is_alike, terms_of
 from modelcheck.diagnoses.words import Words, literal, worst_labels
+from modelcheck.model.design.covariate import Covariate
 from modelcheck.model.outcome import Support
 from modelcheck.references.base import Sets
 from modelcheck.results.finding import Profile
@@ -71,6 +73,9 @@ class _Proportional(BaseDiagnosis):
 
     @abstractmethod
     def stages(self, context: Context) -> _Stages | Skipped: ...
+
+    @abstractmethod
+    def repair(self, covariate: Covariate, write: Writer) -> str: ...
 
     def probes(self, context: Context) -> Iterator[Probe | Skipped]:
         if isinstance(stages := self.stages(context), Skipped):
@@ -179,6 +184,7 @@ class _Changing(Probe):
             amendment=partial(_along_term, term),
             gain=float(self.statistics(measured)[0][:, 0, strongest].mean()) / 2,
             follows=frozenset({"mean", "interaction"}),
+            repair=partial(self.diagnosis.repair, term.covariate),
         )
         words = replace(self.diagnosis.words, size=literal(size), small=np.log(_SMALL_RATIO))
         return Description(
@@ -209,6 +215,9 @@ class ProportionalOdds(_Proportional):
         advice="Let the thresholds, or the scale behind them, vary with {by}.",
         where=worst_labels,
     )
+
+    def repair(self, covariate: Covariate, write: Writer) -> str:
+        return write.thresholds(covariate)
 
     def stages(self, context: Context) -> _Stages | Skipped:
         chances = context.chances
@@ -242,6 +251,9 @@ class ProportionalHazards(_Proportional):
         advice="Let the effect of {by} vary with time, or the shape of the hazard with {by}.",
         where=worst_labels,
     )
+
+    def repair(self, covariate: Covariate, write: Writer) -> str:
+        return write.hazard_shape(covariate)
 
     def stages(self, context: Context) -> _Stages | Skipped:
         period = context.subject.period

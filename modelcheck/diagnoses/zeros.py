@@ -13,7 +13,7 @@ from modelcheck.diagnoses.base import (
     Probe,
     Skipped,
 )
-from modelcheck.diagnoses.linear import Contrast, LinearProbe, View, both_ways, mean_effect
+from modelcheck.diagnoses.linear import Contrast, LinearProbe, View, both_ways, by_sign, mean_effect
 from modelcheck.diagnoses.words import Words
 from modelcheck.model.outcome import Support
 from modelcheck.references.base import Sets
@@ -50,7 +50,10 @@ class Zeros(BaseDiagnosis):
                 View(plain, one / context.n, "", "share, data minus model", labels=("zeros",)),
                 mean_effect(plain, one / context.n),
                 self.words,
-                explanation=Explanation(of_distribution=marginal.zeros),
+                explanation=lambda measured: Explanation(
+                    of_distribution=marginal.zeros,
+                    repair=by_sign(measured, plain, one, "zeros", "fewer zeros"),
+                ),
                 absorbed_below=_ZEROS_FITTED,
             )
 

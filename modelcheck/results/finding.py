@@ -75,6 +75,9 @@ class Finding(Result):
         What the misfit would be, if the p-value shows one.
     explained_by
         For a flagged finding that is a symptom, the `title` of its cause; otherwise empty.
+    repair
+        For a flagged finding, the change to make, as text to paste: a new formula or family for a
+        Bambi model, or some lines for a PyMC model. It is empty if there is none to give.
     """
 
     variable: str
@@ -90,6 +93,7 @@ class Finding(Result):
     advice: str
     profile: Profile
     explained_by: str = ""
+    repair: str = ""
 
     @property
     def title(self) -> str:

@@ -23,6 +23,7 @@ class Column:
     """A candidate covariate, with one value for each scored observation.
 
     ``labels`` names the values of an index. ``table`` is the matrix that the column came from.
+    It ``is_known`` if it is itself a parameter of the likelihood, such as a number of trials.
     """
 
     name: str
@@ -30,6 +31,7 @@ class Column:
     role: Role
     labels: Sequence[Any] | None = None
     table: str = ""
+    is_known: bool = False
 
     @cached_property
     def typed(self) -> Array:

@@ -1,7 +1,7 @@
 """A column as the diagnoses use it: as numbers, as groups, or as both."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
 
@@ -36,7 +36,7 @@ class Covariate:
     """A covariate as numbers, as groups, or as both where whole numbers could be either.
 
     ``codes`` index ``labels``. ``levels`` holds the groups' own values, if they are numbers or
-    dates.
+    dates, and it ``is_whole`` if they are held as integers. The rest is as for its `Column`.
     """
 
     name: str
@@ -48,6 +48,8 @@ class Covariate:
     levels: Array | None = None
     dated: bool = False
     table: str = ""
+    is_known: bool = False
+    is_whole: bool = False
 
     @classmethod
     def of(cls, column: Column) -> "Covariate | None":
@@ -61,21 +63,27 @@ class Covariate:
         # Whole numbers that the model does not treat as numbers may well be codes.
         coded = column.role == "unused" and values.dtype.kind in "iuf" and (levels % 1 == 0).all()
         grouped = 2 * len(levels) <= len(values) and (coded or len(levels) <= _FEW_LEVELS)
+        dated, is_whole = values.dtype.kind in "mM", values.dtype.kind in "iu"
+        plain = cls(
+            column.name,
+            numbers,
+            role=column.role,
+            dated=dated,
+            table=column.table,
+            is_known=column.is_known,
+            is_whole=is_whole,
+        )
         if numbers is not None and not grouped:
-            dated = values.dtype.kind in "mM"
-            return cls(column.name, numbers, role=column.role, dated=dated, table=column.table)
+            return plain
         titles = column.labels
         if titles is not None and levels.dtype.kind in "iu" and levels.max() < len(titles):
             levels = with_own_type(np.array([titles[level] for level in levels] + [None])[:-1])
-        return cls(
-            column.name,
-            numbers,
-            codes,
-            tuple(map(label_text, pd.Index(levels, tupleize_cols=False))),
-            column.role,
+        return replace(
+            plain,
+            codes=codes,
+            labels=tuple(map(label_text, pd.Index(levels, tupleize_cols=False))),
             levels=as_numbers(levels) if levels.dtype.kind in "iufmM" else None,
             dated=levels.dtype.kind in "mM",
-            table=column.table,
         )
 
     @cached_property

@@ -1,6 +1,7 @@
 """The data at the leaves of a likelihood's graph, with names that a user will recognise."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -57,7 +58,9 @@ def leaves_of(
         found = [x for way in ways for x in _as_read(name, values, way, role, labels)]
         if not found and len(declared) == values.ndim and all(declared):
             values = xr.DataArray(values, dims=declared)
-        yield from found or laid_out(name, values, subject.outcome, role, labels)
+        is_known = partner is None and reader is not None
+        for column in found or laid_out(name, values, subject.outcome, role, labels):
+            yield replace(column, is_known=is_known) if isinstance(column, Column) else column
 
 
 def _as_read(

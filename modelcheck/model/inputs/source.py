@@ -17,6 +17,17 @@ _BAMBI_ROWS = "__obs__"
 
 
 @dataclass(frozen=True)
+class Formula:
+    """A Bambi model as written, with its mean's ``terms`` and its family's ``parameters``."""
+
+    main: str
+    additionals: tuple[str, ...]
+    family: str
+    terms: tuple[str, ...]
+    parameters: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Source:
     """A fit and its PyMC model, either of which may be missing.
 
@@ -27,6 +38,7 @@ class Source:
     model: Any
     columns: Mapping[str, Any] = field(default_factory=dict)
     predictors: tuple[str, ...] | None = None
+    formula: Formula | None = None
 
 
 def read_source(idata: Any, model: Any) -> Source:
@@ -98,7 +110,13 @@ def _from_bambi(tree: xr.DataTree | None, model: Any) -> Source:
         for matrix in (design.common, design.group):
             used.update(*(term.var_names for term in (matrix.terms.values() if matrix else ())))
     columns = {str(name): model.data[name][complete] for name in model.data.columns}
-    return Source(tree, model.backend.model, columns, tuple(n for n in columns if n in used))
+    likelihood = model.family.likelihood
+    terms = tuple(model.conditional_parameters[likelihood.parent].terms)
+    written = model.formula.main, tuple(model.formula.additionals), model.family.name
+    formula = Formula(*written, terms, tuple(likelihood.params))
+    return Source(
+        tree, model.backend.model, columns, tuple(n for n in columns if n in used), formula
+    )
 
 
 def _as_sampled(tree: xr.DataTree, model: Any) -> xr.DataTree:

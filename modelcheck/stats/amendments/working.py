@@ -37,10 +37,14 @@ class Working:
     @classmethod
     def of(cls, lower: Array, upper: Array, columns: Array, groups: Array | None) -> "Working":
         """Start from the scores of a fit with ``columns`` (k, n), and intercepts for ``groups``."""
-        basis, values, _ = np.linalg.svd(np.vstack([np.ones(lower.shape[1]), columns]).T, False)
-        return cls(
-            lower, np.maximum(upper, lower + _WIDTH), basis[:, values > 1e-8 * values[0]], groups
-        )
+        constant = np.full((lower.shape[1], 1), lower.shape[1] ** -0.5)
+        return cls(lower, np.maximum(upper, lower + _WIDTH), constant, groups).beside(columns)
+
+    def beside(self, columns: Array) -> "Working":
+        """Count ``columns`` (k, n) among those that the model fits."""
+        sizes = np.linalg.norm(columns, axis=1, keepdims=True) + 1e-300
+        basis, values, _ = np.linalg.svd(np.hstack([self.fitted, (columns / sizes).T]), False)
+        return replace(self, fitted=basis[:, values > 1e-8])
 
     @cached_property
     def scores(self) -> Scores:
