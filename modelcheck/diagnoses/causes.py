@@ -26,6 +26,8 @@ _UNTOUCHED = 0.7
 _COST = 1.5
 # Any misfit of a fixed scale mimics overdispersion, so another must gain this much more than it.
 _BEYOND_DISPERSION = 1.4
+# Leaving out a few rows cannot gain from overdispersion as a change of shape does.
+_BEYOND = {"outliers": 1.0}
 _MOST_FITTED_COLUMNS = 40
 
 
@@ -96,10 +98,11 @@ def _priority(
     spread = [gains[j].value for j in gains if candidates[j].diagnosis == "dispersion"]
     if spread and explanation.of_distribution:
         # A missing term leaves overdispersion behind it, so that is what is tried last.
+        name = candidates[i].diagnosis
         value = (
             0.0
-            if candidates[i].diagnosis == "dispersion"
-            else value / _BEYOND_DISPERSION - spread[0]
+            if name == "dispersion"
+            else value / _BEYOND.get(name, _BEYOND_DISPERSION) - spread[0]
         )
     return value, -i
 

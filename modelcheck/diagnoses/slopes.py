@@ -51,7 +51,8 @@ class VaryingSlope(BaseDiagnosis):
     def probes(self, context: Context) -> Iterator[Probe | Skipped]:
         design, found = context.design, False
         if not design.groupings:
-            yield Skipped("no grouping was found", 'by="x|group"' if design.covariates else "")
+            could_name = design.covariates and not context.subject.restriction
+            yield Skipped("no grouping was found", 'by="x|group"' if could_name else "")
             return
         terms = [*terms_of(context), *_nonlinear_terms(context)]
         for grouping in design.groupings:

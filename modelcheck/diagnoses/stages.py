@@ -56,13 +56,17 @@ _SMALL_RATIO = 1.25
 
 @dataclass(frozen=True)
 class _Stages:
-    """The residuals (sets, stages, n), and the stages' names and places on a line."""
+    """The residuals (sets, stages, n), and the stages' names and places on a line.
+
+    ``stretch`` gives each row's score (sets, 1, n) for a wider scale behind the stages.
+    """
 
     residuals: Callable[[Sets], Array]
     axis: str
     labels: tuple[str, ...]
     places: Array
     per_score: float = 1.0
+    stretch: Callable[[Sets], Array] | None = None
 
 
 class _Proportional(BaseDiagnosis):
@@ -90,11 +94,13 @@ class _Proportional(BaseDiagnosis):
         if not terms:
             yield Skipped("no covariate was found", "by=")
             return
-        columns, start = np.concatenate([term.columns for term in terms]), 0
+        columns, count = np.concatenate([term.columns for term in terms]), len(stages.labels)
         sums = Feature(self.name, partial(_sums, stages.residuals, columns))
-        for term in terms:
-            span = slice(start, start := start + len(term.columns) * len(stages.labels))
-            yield _Changing(self, stages, term, sums[span], term.name)
+        stretch = stages.stretch and Feature("stretch", partial(_sums, stages.stretch, columns))
+        ends = np.cumsum([0, *(len(term.columns) for term in terms)])
+        for term, (start, end) in zip(terms, pairwise(ends), strict=True):
+            own = sums[start * count : end * count]
+            yield _Changing(self, stages, term, own, stretch and stretch[start:end], term.name)
 
 
 def _sums(residuals: Callable[[Sets], Array], columns: Array, sets: Sets) -> Array:
@@ -107,11 +113,12 @@ class _Changing(Probe):
     stages: _Stages
     term: Term
     feature: Feature
+    stretch: Feature | None
     by: str = ""
 
     @property
     def features(self) -> list[Feature]:
-        return [self.feature]
+        return [self.feature, self.stretch] if self.stretch else [self.feature]
 
     def _differences(self, measured: Measured) -> Array:
         """Return the scores (anchors, sets, columns, stages), less what one slope would fit."""
@@ -143,8 +150,12 @@ class _Changing(Probe):
         white = scores.reshape(*scores.shape[:2], -1) @ self._whitener(measured, scores)
         steady = scores @ (self.stages.places - self.stages.places.mean())
         steady /= steady[:, 1:].std(axis=(0, 1)) + 1e-300
-        found = np.stack([np.vecdot(steady, steady), np.vecdot(white, white)], axis=2)
-        return found, np.array([1.0, self.diagnosis.irregular])
+        parts, weights = [steady, white], [1.0, self.diagnosis.irregular]
+        if self.stretch:
+            wider = measured.adjusted(self.stretch)
+            parts.append(wider / (wider[:, 1:].std(axis=(0, 1)) + 1e-300))
+            weights.append(1.0)
+        return np.stack([np.vecdot(part, part) for part in parts], axis=2), np.array(weights)
 
     def describe(self, measured: Measured, strongest: int) -> Description:
         scores, term, stages = self._differences(measured), self.term, self.stages
@@ -170,7 +181,7 @@ class _Changing(Probe):
             labels=stages.labels,
         )
         change = float(np.ptp(slopes))
-        if strongest == 0:
+        if strongest != 1:
             per_place = steady[:, 0, column].mean() / (steady[:, 1:, column].var() + 1e-300)
             change = float(
                 abs(per_place)
@@ -229,8 +240,20 @@ class ProportionalOdds(_Proportional):
             partial(_at_thresholds, chances),
             "threshold",
             labels,
-            logit(np.clip(below, 0.005, 0.995)),
+            _log_odds(below),
+            stretch=partial(_of_scale, chances),
         )
+
+
+def _log_odds(chances: Array) -> Array:
+    return logit(np.clip(chances, 0.005, 0.995))
+
+
+def _of_scale(chances: Callable[..., Array], sets: Sets) -> Array:
+    """Return the score for a wider latent scale, which draws every log odds towards zero."""
+    scores = _at_thresholds(chances, sets)
+    below = sets.once("chances", lambda sets: chances(sets.params, sets.values)).cumsum(axis=1)
+    return (scores * _log_odds(below[:, :-1])).sum(axis=1, keepdims=True)
 
 
 def _at_thresholds(chances: Callable[..., Array], sets: Sets) -> Array:

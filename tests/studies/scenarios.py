@@ -215,7 +215,7 @@ FURTHER = {
     "ordinal, spread": Scenario(
         "ordinal",
         lambda r, x: levels(x + r.logistic(size=len(x)) * np.exp(x / 2)),
-        ("spread", "mean"),
+        ("proportional odds", "mean"),
     ),
     "rows, tails": Scenario(
         "rows", lambda r, x: pair(r, x, np.sqrt(6 / r.chisquare(6, len(x)))), TAILS

@@ -114,10 +114,8 @@ class FormulaWriter(Writer):
         if covariate.numbers is None:
             column = f"({column}.astype(str) == {covariate.labels[-1]!r})"
         formula = self._with([name])
-        return (
-            formula
-            and f"data[{name!r}] = {column}.groupby(data[{group.name!r}]).transform('mean')\n{formula}"
-        )
+        means = f"{column}.groupby(data[{group.name!r}]).transform('mean')"
+        return formula and f"data[{name!r}] = {means}\n{formula}"
 
     def heavy_effects(self, name: str, group: Covariate) -> str:
         term, spread = (

@@ -112,8 +112,7 @@ def _barred(subject: Subject, column: Column) -> str:
 
 def _is_same(column: Column, values: Array) -> bool:
     """Say whether a column splits and orders the rows as ``values`` does, like any transform."""
-    codes, levels = pd.factorize(values)
-    if not np.array_equal(pd.factorize(column.values)[0], codes):
+    if not np.array_equal(pd.factorize(column.values)[0], pd.factorize(values)[0]):
         return False
     steps = np.diff(column.numbers[values.argsort()])
-    return len(levels) < len(values) or bool((steps > 0).all() or (steps < 0).all())
+    return bool((steps >= 0).all() or (steps <= 0).all())

@@ -41,14 +41,8 @@ def spelling_of(subject: "ModelledSubject") -> Spelling:
     model, likelihood = subject.source.model, subject.likelihood
     dist, own = likelihood.node.dist, model.named_vars.get(subject.outcome.name)
     law = next((name for name in _PARAMETERS if is_a(dist, getattr(pm, name))), "")
-    if (
-        is_a(dist, pm.Mixture)
-        and [
-            is_a(x, kind)
-            for x, kind in zip(dist.owner.inputs[2:], (pm.DiracDelta, pm.Poisson), strict=False)
-        ]
-        == [True] * 2
-    ):
+    parts = dist.owner.inputs[2:] if is_a(dist, pm.Mixture) else []
+    if len(parts) == 2 and is_a(parts[0], pm.DiracDelta) and is_a(parts[1], pm.Poisson):
         law = "ZeroInflatedPoisson"
     names = {"observed": "data"}
     if own in model.observed_RVs and hasattr(own.owner.op, "dist_params"):
@@ -63,11 +57,7 @@ def spelling_of(subject: "ModelledSubject") -> Spelling:
             ):
                 names[role] = variable.name
     is_scale_free = law == "Normal" and bool(likelihood.graph.parents(dist.owner.inputs[-1]))
-    positive = [
-        name
-        for name, x in likelihood.example.items()
-        if likelihood.graph.nodes[name].bijection and (x > 0).all()
-    ]
+    positive = [x.name for x, to in model.rvs_to_transforms.items() if to and to.name == "log"]
     return Spelling(
         law, names, is_scale_free, frozenset(x.name for x in model.data_vars), frozenset(positive)
     )

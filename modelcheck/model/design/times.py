@@ -28,6 +28,8 @@ _TIME_WORDS = {
 _SHORTEST = 3
 # A few tied times, as from a repeated reading, do not stop a column from being a time.
 _MOSTLY = 0.8
+# So many times make a series even if each has several rows.
+_MANY_TIMES = 20
 
 
 @dataclass(frozen=True)
@@ -183,12 +185,9 @@ def _of_covariate(covariate: Covariate, groups: Sequence[Covariate], told: bool)
     shared = len(levels) ** 2 <= 4 * len(times) or (called and 2 * len(levels) <= len(times))
     regular = distinct and (even or shared)
     years = (levels % 1 == 0).all() and levels[0] > 1500 and levels[-1] < 2200
-    if not (
-        rises
-        or regular
-        or covariate.dated
-        or (called and (years or (read and distinct and (name or covariate.words != ["age"]))))
-    ):
+    # Ages that differ between people are no time, but those at which one person is seen are.
+    passes = (distinct or len(levels) >= _MANY_TIMES) and (name or covariate.words != ["age"])
+    if not (rises or regular or covariate.dated or (called and (years or (read and passes)))):
         return None
     return Timeline(
         covariate.name, times, series, name, Standing.SURE if read else Standing.GUESSED

@@ -132,7 +132,7 @@ def _poisson_events(subject: ModelledSubject, rng: np.random.Generator) -> Model
         return None
     period = _starts(stopped.panel, exposure, columns) if stopped and stopped.ordered else None
     barred = _known_afterwards(subject.y, exposure, columns, stopped, period)
-    others, name = [column for column in columns if column not in barred], subject.outcome.name
+    name = subject.outcome.name
     if exact:
         subject = _lifetimes(subject, units, whole, period, rng)
         restriction = Restriction(
@@ -152,7 +152,7 @@ def _poisson_events(subject: ModelledSubject, rng: np.random.Generator) -> Model
             f"{name} marks events that end a time at risk. Their times are tied, so only sums of "
             "observed minus expected events are examined."
         )
-    subject = restricted(replace(subject, period=period), restriction, note, barred, others)
+    subject = restricted(replace(subject, period=period), restriction, note, barred)
     return _held(subject, stopped.panel) if stopped else subject
 
 

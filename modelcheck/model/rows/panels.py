@@ -104,8 +104,7 @@ def with_stopped_rows[S: Subject](
         "effects, and only sums over rows are examined."
     )
     restriction = Restriction(f"the rows stop {cause}", OF_SINGLE_ROWS, fitted=True)
-    kept = [column for column in columns if column not in barred]
-    return restricted(replace(subject, period=period), restriction, note, barred, kept)
+    return restricted(replace(subject, period=period), restriction, note, barred)
 
 
 def _groupings(columns: Sequence[Column]) -> Iterator[Array]:

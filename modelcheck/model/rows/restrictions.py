@@ -51,20 +51,10 @@ def same_groups(first: Array, second: Array) -> bool:
 
 
 def restricted[S: Subject](
-    subject: S,
-    restriction: Restriction,
-    note: str,
-    barred: Sequence[Column],
-    kept: Sequence[Column],
+    subject: S, restriction: Restriction, note: str, barred: Sequence[Column]
 ) -> S:
-    """Return ``subject`` under a restriction that bars some columns, and keeps the others."""
-    # A measurement made once on each unit splits the rows as the unit's label does. Barring the
-    # label would take the measurement with it, so such a label counts as computed from y.
-    measured = [
-        c.numbers for c in kept if not is_label(c) and len(np.unique(c.numbers)) < len(c.numbers)
-    ]
-    twins = [c for c in barred if any(same_groups(c.numbers, x) for x in measured)]
-    restriction = replace(restriction, barred=tuple(c.numbers for c in barred if c not in twins))
+    """Return ``subject`` under a restriction that bars some columns."""
+    restriction = replace(restriction, barred=tuple(column.numbers for column in barred))
     if earlier := subject.restriction:
         restriction = Restriction(
             f"{earlier.why}, and {restriction.why}",
@@ -76,7 +66,6 @@ def restricted[S: Subject](
     return replace(
         subject,
         restriction=restriction,
-        derived=(*subject.derived, *(column.numbers for column in twins)),
         calibration="approximate",
         notes=(*subject.notes, note),
     )

@@ -208,7 +208,7 @@ def _surveyed(subject: ModelledSubject, weights: Array) -> ModelledSubject:
     restriction = Restriction(
         "survey weights may depend on the response", SUMS_OF_SCORES, fitted=True
     )
-    return restricted(subject, restriction, note, [] if plain else alike, [])
+    return restricted(subject, restriction, note, [] if plain else alike)
 
 
 def _on_rows(subject: ModelledSubject, rows: Array) -> ModelledSubject:

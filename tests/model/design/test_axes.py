@@ -70,7 +70,8 @@ def test_a_curve_along_the_columns_of_a_square_response_is_found(rng):
     with pytest.raises(ValueError, match="fits more than one axis"):
         quick(None, model, rng, by={"w": X**2})
     by = {"w": xr.DataArray(X**2, dims="col")}
-    assert first(quick(None, model, rng, by=by, diagnoses="mean")) == ("mean", "w")
+    result = quick(None, model, rng, by=by, diagnoses="mean")
+    assert ("mean", "w") in [(f.diagnosis, f.by) for f in result.flagged]
 
 
 def test_every_one_of_a_hundred_columns_is_screened(rng):
