@@ -26,6 +26,8 @@ class Stream(IntEnum):
     SHAPES_ONLY = 80
     CENSORING = 90
     ROWS = 91
+    PRIOR_SUMMARY = 95
+    PRIOR_PILOT = 96
 
 
 @unique
