@@ -8,10 +8,12 @@ import numpy as np
 from modelcheck.checks.setup import MOST_REPLICATES, Setup, set_up
 from modelcheck.diagnoses.catalogue import choose_diagnoses
 from modelcheck.diagnoses.examination import Examination, examine
+from modelcheck.diagnoses.prior_summary import with_priors
 from modelcheck.model.design.design import Design, find_designs
 from modelcheck.model.inputs.stored import StoredSubject
 from modelcheck.model.inputs.subject import Subject
 from modelcheck.references.kinds import prepare
+from modelcheck.references.kinds.stored_prior import finite_replicates
 from modelcheck.results.check import CheckResult
 from modelcheck.results.pvalue import weakest
 from modelcheck.runtime.arguments import level
@@ -134,6 +136,7 @@ def check(
         request = own.request(
             chosen.needs, setup.subjects[i], resolve_seed(stream(setup.seed, key, i))
         )
+        request = finite_replicates(kind, request)
         return examine(prepare(kind, request), request, designs[i], chosen, setup.subjects)
 
     parts = [examined(i, Stream.VARIABLE) for i in range(len(designs))]
@@ -146,7 +149,8 @@ def check(
         sum(sidak(f.adjusted_pvalue, share) <= alpha for f in part.findings) for part in parts
     ]
     parts = [part.explained(count) for part, count in zip(parts, flagged, strict=True)]
-    return setup.stored(_joined(parts, designs, share, alpha, setup))
+    result = _joined(parts, designs, share, alpha, setup)
+    return setup.stored(with_priors(result, setup.subjects, chosen))
 
 
 def _replicates_needed(

@@ -9,6 +9,7 @@ import pandas as pd
 from modelcheck.results.base import Result
 from modelcheck.results.finding import Finding
 from modelcheck.results.omission import Found, Omission
+from modelcheck.results.prior_summary import PriorSummary, prior_details, prior_verdict
 from modelcheck.results.text import brief_list
 
 COLUMNS = ("variable", "diagnosis", "by", "effect", "pvalue", "adjusted_pvalue")
@@ -32,6 +33,8 @@ class CheckResult(Result):
     hints
         Findings along columns that the model does not read, worst first. Those may be later
         outcomes, so they are no part of the verdict, and are adjusted only among themselves.
+    priors
+        For ``kind="prior"``, what the prior implies for each variable.
     structure
         The covariates, groupings, time and place that were found, each as a role and a name.
     by_construction
@@ -55,6 +58,7 @@ class CheckResult(Result):
     n_replicates: int
     findings: tuple[Finding, ...]
     hints: tuple[Finding, ...] = ()
+    priors: tuple[PriorSummary, ...] = ()
     structure: tuple[Found, ...] = ()
     by_construction: tuple[str, ...] = ()
     not_examined: tuple[Omission, ...] = ()
@@ -84,6 +88,8 @@ class CheckResult(Result):
         subject = brief_list([name for name in self.variables if name in misfits or not misfits])
         if not self.findings:
             return f"Nothing in {subject} can be checked; name covariates in by=."
+        if self.priors:
+            return prior_verdict(self.priors)
         if not self.flagged:
             return f"No misfit found in {subject}."
         if all(finding.small for finding in self.flagged):
@@ -151,6 +157,8 @@ class CheckResult(Result):
                 closing.append(
                     f"Fitted by construction, so not criticised: {', '.join(self.by_construction)}."
                 )
+        if self.priors:
+            shown, closing = prior_details(self.priors, [f.title for f in causes])
         if hinted := [f.by for f in self.hints if f.adjusted_pvalue <= self.alpha]:
             closing.append(
                 f"Hint: the errors vary with {brief_list(list(dict.fromkeys(hinted)))}, which the "
