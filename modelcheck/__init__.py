@@ -9,6 +9,7 @@ from modelcheck.version import __version__
 _HOME = {
     "check": "checks.check",
     "Diagnosis": "diagnoses.custom",
+    "impact": "checks.impact",
     "pvalue": "checks.pvalue",
     "mmd_check": "checks.kernel.mmd_check",
     "ksd_check": "checks.kernel.ksd_check",
@@ -21,6 +22,7 @@ _HOME = {
     "estimate_class_priors": "arrays.label_shift.class_priors",
     "adjust_class_probabilities": "arrays.label_shift.class_priors",
     "plot_check": "plots.check",
+    "plot_impact": "plots.impact",
     "plot_witness": "plots.witness",
     "plot_pvalue": "plots.pvalue",
     "plot_compare": "plots.compare",

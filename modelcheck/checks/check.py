@@ -5,16 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from modelcheck.checks.examined import Examined
 from modelcheck.checks.setup import MOST_REPLICATES, Setup, set_up
-from modelcheck.diagnoses.catalogue import choose_diagnoses
+from modelcheck.diagnoses.catalogue import Chosen, choose_diagnoses
 from modelcheck.diagnoses.examination import Examination, examine
 from modelcheck.diagnoses.prior_summary import with_priors
 from modelcheck.model.design.design import Design, find_designs
+from modelcheck.model.inputs.source import open_fit
 from modelcheck.model.inputs.stored import StoredSubject
 from modelcheck.model.inputs.subject import Subject
 from modelcheck.references.kinds import prepare
 from modelcheck.references.kinds.stored_prior import finite_replicates
 from modelcheck.results.check import CheckResult
+from modelcheck.results.omission import Omission
 from modelcheck.results.pvalue import weakest
 from modelcheck.runtime.arguments import level
 from modelcheck.runtime.executors import on_one_blas_thread
@@ -130,6 +133,13 @@ def check(
         extend_inferencedata=extend_inferencedata,
     )
     designs = find_designs(setup.subjects, by, order, within, place)
+    return setup.stored(_with_consequence(examine_all(setup, designs, chosen, kind, alpha), idata))
+
+
+def examine_all(
+    setup: Setup, designs: list[Design], chosen: Chosen, kind: str, alpha: float
+) -> Examined:
+    """Examine every variable, and join the findings in one result."""
 
     def examined(i: int, key: Stream, size: int | None = None) -> Examination:
         own = replace(setup, n_replicates=size) if size else setup
@@ -148,9 +158,34 @@ def check(
     flagged = [
         sum(sidak(f.adjusted_pvalue, share) <= alpha for f in part.findings) for part in parts
     ]
-    parts = [part.explained(count) for part, count in zip(parts, flagged, strict=True)]
-    result = _joined(parts, designs, share, alpha, setup)
-    return setup.stored(with_priors(result, setup.subjects, chosen))
+    explained = [part.explained(count) for part, count in zip(parts, flagged, strict=True)]
+    result = with_priors(_joined(explained, designs, share, alpha, setup), setup.subjects, chosen)
+    return Examined(result, setup, designs, parts)
+
+
+def _with_consequence(examined: Examined, idata: Any) -> CheckResult:
+    """Say what a misfit means for the coefficients, or why that is not known."""
+    result, subject = examined.result, examined.setup.subjects[0]
+    # The other kinds judge a prior, given values or new data, and not what the fit concludes.
+    if not result.flagged or result.kind not in ("calibrated", "posterior", "frequentist"):
+        return result
+    text, what = "", "the consequence"
+    if isinstance(subject, StoredSubject):
+        omissions = [Omission(what, "it needs the model's log-density", "model=")]
+    elif (tree := open_fit(idata)) is None or "posterior" not in tree.children:
+        omissions = [Omission(what, "it needs a posterior")]
+    else:
+        # Imported here, so that stored replicates are checked without loading PyMC.
+        from modelcheck.checks.consequences.assessment import Assessment
+
+        try:
+            with np.errstate(all="ignore"):
+                text, omissions = Assessment(tree, examined).consequence()
+        except Exception as error:
+            # The verdict stands whatever goes wrong here, in a user's own functions too.
+            omissions = [Omission(what, str(error).rstrip(".") or type(error).__name__)]
+    own = [omission._replace(variable=result.causes[0].variable) for omission in omissions]
+    return replace(result, consequence=text, not_examined=(*result.not_examined, *own))
 
 
 def _replicates_needed(

@@ -44,6 +44,9 @@ class CheckResult(Result):
         reason and any argument that would bring it in.
     notes
         What a reader must know to trust the p-value.
+    consequence
+        What a misfit means for the coefficients. It is empty if there is no misfit, or if that is
+        not known; see ``not_examined``.
     random_seed
         Repeats the run.
     """
@@ -63,6 +66,7 @@ class CheckResult(Result):
     by_construction: tuple[str, ...] = ()
     not_examined: tuple[Omission, ...] = ()
     notes: tuple[str, ...] = ()
+    consequence: str = ""
     random_seed: int
 
     def __post_init__(self) -> None:
@@ -166,7 +170,8 @@ class CheckResult(Result):
             )
         if not flagged and (optional := self._could_be_examined()):
             closing.append(f"Not examined: {optional}.")
-        return basis, shown, closing + [f"Note: {note}" for note in self.notes]
+        closing += [f"Note: {note}" for note in self.notes]
+        return basis, shown, closing + [self.consequence] * bool(self.consequence)
 
     def _could_be_examined(self) -> str:
         by_remedy: dict[str, dict[str, None]] = {}

@@ -1,0 +1,1 @@
+"""Whether a misfit matters: robust spreads, and the shift that a repair would bring."""

@@ -1,0 +1,1 @@
+"""The posterior near its draws: how its terms and its scores move with the parameters."""

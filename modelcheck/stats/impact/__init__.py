@@ -1,0 +1,1 @@
+"""Sandwich variances, and fits of a repaired model on linearised scores."""
