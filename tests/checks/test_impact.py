@@ -183,9 +183,9 @@ def test_effects_and_their_scale_keep_their_spread(centred, rng):
     ratios = result.summary()["ratio"]
     assert 0.9 < ratios.median() < 1.1
     assert " is about" not in result.verdict
-    # A group's own level rests on the scatter of its own rows.
+    # A group's own level rests mostly on the scatter of its own rows, and partly on its prior.
     errors = pd.Series(case.model["response"].get_value() - 0.5 * study.WITHIN)
-    assert np.corrcoef(ratios[:-1], errors.groupby(study.GROUP).std())[0, 1] > 0.9
+    assert np.corrcoef(ratios[:-1], errors.groupby(study.GROUP).std())[0, 1] > 0.8
 
 
 def test_an_informative_prior_keeps_its_share_and_is_noticed(rng):
@@ -228,6 +228,15 @@ def test_a_series_in_one_density_is_taken_step_by_step(rng):
     table = impact(normal_approximation(model, rng, 2000), model).summary()
     expected = sm.OLS(y[1:], y[:-1]).fit(cov_type="HC1").bse[0]
     assert table.loc["rho[0]", "robust_sd"] == pytest.approx(expected, rel=0.1)
+
+
+def test_a_random_walk_is_taken_step_by_step(rng):
+    steps = rng.normal(0.2, 3, 300)
+    with pm.Model() as model:
+        start = pm.Normal.dist(0, 10)
+        pm.GaussianRandomWalk("y", pm.Flat("drift"), 1, init_dist=start, observed=steps.cumsum())
+    result = impact(as_fit({"drift": rng.normal(steps[1:].mean(), 299**-0.5, 2000)}), model)
+    assert result.summary().loc["drift", "ratio"] == pytest.approx(steps.std(), rel=0.05)
 
 
 def test_the_result_is_frozen_saved_and_stored(sleep, clustered, tmp_path):

@@ -69,6 +69,8 @@ class Assessment:
             spreads = [*near.scales, *self._linear.spreads]
         return [node.name for node in [n for n in top if n not in spreads] or top]
 
+    # A step may leave the support, or overflow. What is not finite is reported as not estimated.
+    @np.errstate(all="ignore")
     def of(self, quantities: Sequence[Quantity], *, influences: bool = True) -> Assessed:
         """Assess every entry of some variables."""
         draws = np.hstack([quantity.draws for quantity in quantities])

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from modelcheck.model.design.design import Design
 from modelcheck.model.design.effects import Effects
+from modelcheck.model.design.outcomes import has_joint_rows
 from modelcheck.model.graph.nodes import Node
 from modelcheck.model.inputs.modelled import ModelledSubject
 from modelcheck.model.internals import is_a
@@ -47,6 +48,8 @@ class Linearised:
         params = near.at(near.centre)
         if not likelihood.has_scores or subject.outcome.support is Support.NOMINAL:
             raise UnavailableError("the likelihood has no location on a normal scale")
+        if has_joint_rows(subject):
+            raise UnavailableError("each row is a vector, with a predictor for each part")
         if not likelihood.can_sample(params):
             raise UnavailableError("the likelihood cannot be sampled")
         lineage = likelihood.graph.lineage(likelihood.node.dist)

@@ -7,6 +7,7 @@ from pytensor.graph import Variable
 from modelcheck.model.forms.multivariate import NormalRows
 from modelcheck.model.forms.series import NormalSteps, Series
 from modelcheck.model.graph.densities import derived
+from modelcheck.model.internals import change_dist_size
 from modelcheck.model.likelihood import Likelihood
 
 
@@ -22,6 +23,7 @@ def stepwise_logp(likelihood: Likelihood) -> Variable | None:
         root = pt.diagonal(pt.linalg.cholesky(form.parameters[1]), axis1=-2, axis2=-1)
         return -(form.univariate(value)[1] ** 2) / 2 - pt.log(root)
     if isinstance(form, Series) and form.time_axis == value.ndim - 1:
-        logp = derived(pm.logp, *form.univariate(value))
+        law, steps = form.univariate(value)
+        logp = derived(pm.logp, change_dist_size(law, steps.shape), steps)
         return None if logp is None else form.in_value_order(logp)
     return None
