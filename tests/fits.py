@@ -50,6 +50,25 @@ def repeated(test, response, count, x=None, seed=0):
     return found
 
 
+def intercepts_draws(y, columns, group, rng, size=400):
+    """Gibbs-sample sigma, tau, the intercept with the slopes, and the groups' effects.
+
+    The priors are flat on the coefficients, on tau and on log sigma.
+    """
+    n_fixed, n_groups = 1 + len(columns), group.max() + 1
+    design = np.column_stack([np.ones(len(y)), *columns, np.eye(n_groups)[group]])
+    y, squares, sigma, tau, draws = np.asarray(y), design.T @ design, 1.0, 1.0, []
+    for _ in range(50 + size):
+        precision = squares / sigma**2 + np.diag([0] * n_fixed + [tau**-2] * n_groups)
+        noise = np.linalg.cholesky(precision) @ rng.normal(size=len(precision))
+        b = np.linalg.solve(precision, design.T @ y / sigma**2 + noise)
+        sigma = np.sqrt(np.sum((y - design @ b) ** 2) / rng.chisquare(len(y)))
+        tau = np.sqrt(np.sum(b[n_fixed:] ** 2) / rng.chisquare(n_groups - 1))
+        draws.append([sigma, tau, *b])
+    sigma, tau, b, effect = np.split(np.array(draws[50:]), [1, 2, 2 + n_fixed], axis=1)
+    return sigma[:, 0], tau[:, 0], b, effect
+
+
 def grid_fit(log_density, grids, rng, size=400):
     """Draw from a posterior on a fine grid. ``log_density`` takes one array for each name."""
     mesh = [axis.ravel() for axis in np.meshgrid(*grids.values())]
