@@ -58,14 +58,14 @@ def intercepts_draws(y, columns, group, rng, size=400):
     n_fixed, n_groups = 1 + len(columns), group.max() + 1
     design = np.column_stack([np.ones(len(y)), *columns, np.eye(n_groups)[group]])
     y, squares, sigma, tau, draws = np.asarray(y), design.T @ design, 1.0, 1.0, []
-    for _ in range(50 + size):
+    for _ in range(60 + 3 * size):
         precision = squares / sigma**2 + np.diag([0] * n_fixed + [tau**-2] * n_groups)
         noise = np.linalg.cholesky(precision) @ rng.normal(size=len(precision))
         b = np.linalg.solve(precision, design.T @ y / sigma**2 + noise)
         sigma = np.sqrt(np.sum((y - design @ b) ** 2) / rng.chisquare(len(y)))
         tau = np.sqrt(np.sum(b[n_fixed:] ** 2) / rng.chisquare(n_groups - 1))
         draws.append([sigma, tau, *b])
-    sigma, tau, b, effect = np.split(np.array(draws[50:]), [1, 2, 2 + n_fixed], axis=1)
+    sigma, tau, b, effect = np.split(np.array(draws[60::3]), [1, 2, 2 + n_fixed], axis=1)
     return sigma[:, 0], tau[:, 0], b, effect
 
 

@@ -20,14 +20,15 @@ from modelcheck.stats.amendments.working import Gain, Working
 _LEVEL = 0.002
 # No amendment is exact, so a symptom of a strong fault may keep this share of its gain.
 _REMNANT = 0.25
-# A finding that keeps this share of its gain is no symptom, however little it had.
-_UNTOUCHED = 0.7
+# A finding that keeps this share of its gain need only stay significant at a looser level.
+_UNTOUCHED, _LOOSE_LEVEL = 0.7, 0.01
 # What each parameter of an amendment costs, as in Akaike's criterion but a little more.
 _COST = 1.5
-# Any misfit of a fixed scale mimics overdispersion, so another must gain this much more than it.
-_BEYOND_DISPERSION = 1.4
-# Leaving out a few rows cannot gain from overdispersion as a change of shape does.
-_BEYOND = {"outliers": 1.0}
+# Any misfit of a fixed scale mimics overdispersion, so each of these must gain so many times as
+# much. Overdispersed counts are skewed and heavy-tailed too, which favours a change of shape.
+_BEYOND_DISPERSION = {"skew": 1.4, "tails": 1.4, "shape": 1.4} | dict.fromkeys(
+    ("location", "outliers", "zeros", "spread"), 1.0
+)
 _MOST_FITTED_COLUMNS = 40
 
 
@@ -93,21 +94,20 @@ def _priority(
     candidates: Sequence[Candidate], gains: dict[int, Gain], i: int
 ) -> tuple[float, float]:
     """Rank by gain for size. Of equals, the one with the smaller p-value comes first."""
-    explanation, own = candidates[i].explanation, gains[i]
-    value = explanation.preference * own.value - _COST * own.size
-    spread = [gains[j].value for j in gains if candidates[j].diagnosis == "dispersion"]
-    if spread and explanation.of_distribution:
+    name, own = candidates[i].diagnosis, gains[i]
+    value = candidates[i].explanation.preference * own.value - _COST * own.size
+    wider = [gains[j].value for j in gains if candidates[j].diagnosis == "dispersion"]
+    if name == "dispersion":
         # A missing term leaves overdispersion behind it, so that is what is tried last.
-        name = candidates[i].diagnosis
-        value = (
-            0.0
-            if name == "dispersion"
-            else value / _BEYOND.get(name, _BEYOND_DISPERSION) - spread[0]
-        )
+        value = 0.0
+    elif wider and name in _BEYOND_DISPERSION:
+        value = value / _BEYOND_DISPERSION[name] - wider[0]
     return value, -i
 
 
 def _has_vanished(before: Gain, after: Gain) -> bool:
-    if after.value >= _UNTOUCHED * before.value:
+    # The scores do not show this one, so nothing that is taken out of them can explain it.
+    if after.value == before.value:
         return False
-    return after.value < _REMNANT * before.value or chdtrc(after.size, 2 * after.value) > _LEVEL
+    level = _LOOSE_LEVEL if after.value >= _UNTOUCHED * before.value else _LEVEL
+    return after.value < _REMNANT * before.value or chdtrc(after.size, 2 * after.value) > level

@@ -55,6 +55,8 @@ class Trend(BaseDiagnosis):
         The change of the ``quantity`` for a unit change of the residual.
     wiggly
         The weight of a free curve beside that of a simple one.
+    follows
+        The diagnoses of which it is a symptom.
     degree, fixed, varying
         The amendments: along a curve of up to this degree or a factor, and along many groups.
     """
@@ -63,6 +65,7 @@ class Trend(BaseDiagnosis):
     quantity: str
     unit: float
     wiggly: float
+    follows: frozenset[str] = frozenset()
     degree: int
     fixed: Callable[..., Gain]
     varying: Callable[[Array, Working], Gain]
@@ -150,6 +153,7 @@ class Trend(BaseDiagnosis):
             guess=guess_among(axis.covariate) if axis.covariate else "",
             explanation=lambda measured: Explanation(
                 amendment=partial(self._amendment, axis, measured),
+                follows=self.follows,
                 preference=_FITTED_PREFERENCE if is_fitted else 1.0,
                 repair=partial(self.repair, axis),
             ),
@@ -177,6 +181,8 @@ class Spread(Trend):
     name = "spread"
     # A change of spread by a fraction s changes z² by 2 s.
     quantity, unit, wiggly = "relative spread, data minus model", 0.5, 0.1
+    # Under overdispersion and under inflated zeros, the spread of counts grows with their mean.
+    follows = frozenset({"dispersion", "zeros"})
     degree, fixed, varying = (
         3,
         staticmethod(structure.fixed_scale),

@@ -37,7 +37,18 @@ class Leaks:
         forms = self._forms if ranks else self._forms[1:]
         if len(x) > 3 and np.abs(forms @ _unit(x[self._rows])).max() > _EXACT:
             return True
-        return self._is_lag(x[:_ROWS]) or (not self._fixed_totals and self._is_group_mean(x))
+        if self._is_renumbering(x[self._rows]) or self._is_lag(x[:_ROWS]):
+            return True
+        return not self._fixed_totals and self._is_group_mean(x)
+
+    def _is_renumbering(self, x: Array) -> bool:
+        """Say whether ``x`` holds the response's categories under other numbers."""
+        own, codes = np.unique(self._y[self._rows], return_inverse=True)
+        if not 1 < len(own) <= len(x) / 4:
+            return False
+        renumbered = np.empty(len(own))
+        renumbered[codes] = x
+        return len(np.unique(renumbered)) == len(own) and np.array_equal(renumbered[codes], x)
 
     def is_suspect(self, x: Array, others: Sequence[Array]) -> bool:
         """Test more widely, for a covariate that the model does not use and can do without."""

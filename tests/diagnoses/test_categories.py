@@ -108,3 +108,13 @@ def test_ordinal_findings_speak_of_categories_and_thresholds(rng):
     assert not any(
         word in " ".join(map(str, result.findings)) for word in ("tail", "skew", "spread")
     )
+
+
+def test_the_response_under_other_numbers_is_no_covariate(rng):
+    y = rng.integers(3, size=90)
+    with pm.Model() as model:
+        pm.Data("label", np.array([1, 2, 0])[y])
+        pm.Categorical("y", np.ones(3) / 3, observed=y)
+    result = quick(None, model, rng)
+    assert not result.hints
+    assert ("label", "it is computed from y") in [(x.what, x.why) for x in result.not_examined]

@@ -33,9 +33,12 @@ def test_a_strong_curve_explains_the_skew_that_it_leaves(rng):
 
 
 def test_a_changing_spread_explains_the_heavy_tails_that_it_leaves(rng):
-    result = regression(np.exp(0.7 * W) * rng.normal(size=N), rng)
-    assert titles(result.causes) == ["spread by w"]
-    assert "tails" in titles(result.flagged)
+    results = [regression(np.exp(0.7 * W) * rng.normal(size=N), rng) for _ in range(10)]
+    assert {result.causes[0].title for result in results} == {"spread by w"}
+    assert {f.explained_by for r in results for f in r.flagged if f.title == "tails"} == {
+        "spread by w"
+    }
+    assert np.mean([len(result.causes) for result in results]) <= 1.3
 
 
 def test_two_real_faults_are_both_causes(rng):

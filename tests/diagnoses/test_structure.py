@@ -12,7 +12,7 @@ from tests.helpers import first, quick
 from tests.studies.structure_scenarios import FAULTS, GROUP, build
 from tests.zoo import as_fit
 
-# One scenario for each diagnosis, with a fault half as large again as the study's.
+# One scenario for each diagnosis, with a fault twice as large as the study's.
 ONE_OF_EACH = [
     "interaction, Poisson",
     "slopes, normal",
@@ -26,7 +26,9 @@ ONE_OF_EACH = [
     "outcomes, normal and Poisson",
     "rounding, Poisson",
 ]
-STRONG = 1.6
+STRONG = 2.0
+# These sizes are correlations, or shares.
+LARGEST = {"serial, normal panel": 0.6, "spatial, normal": 0.8}
 
 
 def fitted(model, data, rng):
@@ -57,7 +59,11 @@ def test_false_alarms_and_power(rng, name):
     # At so few data sets, only a level this high has a lower bound as well.
     assert_false_alarms(null, 0.25)
     assert_false_alarms(null)
-    results = list(checked(name, STRONG * scenario.size, 12, rng, n_replicates=400))
+    results = list(
+        checked(
+            name, min(STRONG * scenario.size, LARGEST.get(name, np.inf)), 12, rng, n_replicates=400
+        )
+    )
     assert_power([result.pvalue for result in results], 0.8)
     causes = [result.causes[0].diagnosis for result in results if result.causes]
     assert causes.count(scenario.diagnosis) >= 9

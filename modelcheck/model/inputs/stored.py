@@ -133,7 +133,7 @@ def _outcome(name: str, data: xr.DataArray, replicates: Draws) -> Outcome:
         "Drop those rows from the data and the replicates, or pass model=.",
     )
     first = replicates.take(np.arange(1))
-    discrete = bool((first.astype(float) % 1 == 0).all())
+    discrete = bool((first == np.rint(first.astype(float))).all())
     coords = {str(dim): index for dim, index in data.indexes.items()}
     return Outcome(name, data.shape, tuple(map(str, data.dims)), discrete, coords)
 

@@ -137,9 +137,7 @@ def fixed_scale(columns: Array, working: Working, *, nested: bool = False) -> Ga
             (gain - _WORTH_A_COLUMN * count, gain, count, log_variance - log_variance.mean())
         )
     _, gain, count, log_variance = max(fits, key=lambda fit: fit[0])
-    return Gain(
-        max(0.0, float(gain)), count, working.mapped(lambda x: x * np.exp(-log_variance / 2))
-    )
+    return Gain(max(0.0, float(gain)), count, working.rescaled(np.exp(log_variance / 2)))
 
 
 def varying_scale(groups: Array, working: Working) -> Gain:
@@ -151,4 +149,4 @@ def varying_scale(groups: Array, working: Working) -> Gain:
     each = gammaln((nu + counts) / 2) - gammaln(nu / 2) + nu / 2 * np.log(prior / 2)
     gains = (each - (nu + counts) / 2 * np.log((prior + sums) / 2)).sum(axis=2) + counts.sum() / 2
     spread = np.sqrt((sums + 0.1) / (counts + 0.1))[groups]
-    return Gain(max(0.0, float(gains.max())), 1, working.mapped(lambda x: x / spread))
+    return Gain(max(0.0, float(gains.max())), 1, working.rescaled(spread))

@@ -70,6 +70,15 @@ class Working:
         follows = np.mean(self.z**2) / np.mean(self.scores.square + 1) if self.scores.cdf else 1.0
         return self.mapped(lambda x: x - shift / np.clip(follows, 0.3, 1.0))
 
+    def rescaled(self, spread: Array) -> "Working":
+        """Divide each score by its spread, and fit the model's columns again with those weights.
+
+        The errors of the unweighted fit would stand out where the spread is small.
+        """
+        fitted = np.linalg.qr(self.fitted / spread[:, None])[0]
+        scaled = replace(self.mapped(lambda x: x / spread), fitted=fitted)
+        return scaled.less(scaled.z @ fitted @ fitted.T)
+
     @cached_property
     def is_wide(self) -> Array:
         return self.upper - self.lower > 100 * _WIDTH
