@@ -27,7 +27,7 @@ from modelcheck.runtime.executors import on_one_blas_thread
 from modelcheck.runtime.streams import RandomSeed
 
 # Entries times observations: about ten seconds' work.
-_MOST_UNASKED = 3 * 10**7
+_MOST_UNASKED = 5 * 10**6
 # Draws times observations, for the likelihood's sensitivity.
 _MOST_TERMS = 10**8
 # With fewer, ArviZ cannot smooth the tail of the importance weights.
@@ -115,14 +115,15 @@ def impact(
     names = choose(var_names, usual, [name for name in others if name not in usual])
     quantities = [assessment.reported[name] for name in names]
     table, influences, omissions = assessment.of(quantities)
-    is_named = not set(names) <= set(usual) or not any(
-        str(name).startswith("~") or name is None for name in np.ravel(np.array(var_names, object))
-    )
+    asked = var_names if isinstance(var_names, list | tuple | set) else [var_names]
+    is_named = any(name is not None and not str(name).startswith("~") for name in asked)
     main = [x for x in quantities if x.name in assessment.coefficients and not is_named]
     headline = [label for quantity in main or quantities for label in quantity.labels]
     cause = assessment.cause.title if assessment.cause else ""
     result = ImpactResult(
-        verdict=consequence_of(table.loc[headline], has_cause=bool(cause)),
+        verdict=consequence_of(
+            table.loc[headline], len(examined.result.causes), is_whole=not assessment.units.notes
+        ),
         cause=cause,
         summed_within=assessment.units.description,
         headline=tuple(headline),

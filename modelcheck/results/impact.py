@@ -19,7 +19,7 @@ _SENSITIVE = 0.05
 _MOST_PRINTED = 8
 
 
-def consequence_of(table: pd.DataFrame, *, has_cause: bool, is_whole: bool = True) -> str:
+def consequence_of(table: pd.DataFrame, n_causes: int, *, is_whole: bool) -> str:
     """Word the worst ``ratio`` and ``shift``. Unless the table ``is_whole``, vouch for no more."""
     ratios, shifts, said = table["ratio"].dropna(), table["shift"].dropna(), []
     examined = "" if is_whole and len(ratios) == len(table) else " examined"
@@ -39,11 +39,12 @@ def consequence_of(table: pd.DataFrame, *, has_cause: bool, is_whole: bool = Tru
         return " ".join(said)
     if len(shifts) == len(table) == len(ratios):
         most = max(0.1, np.ceil(10 * shifts.abs().max()) / 10)
-        return f"No coefficient{examined} changes by more than {most:.1f} sd."
+        which = " when the first cause is repaired" if n_causes > 1 else ""
+        return f"No coefficient{examined} changes by more than {most:.1f} sd{which}."
     if not len(ratios):
         return "Whether the intervals are too narrow could not be estimated."
     widths = f"No interval{examined} is more than {_NOTABLE_RATIO} times too narrow"
-    return f"{widths}, but a repair may still move the means." if has_cause else f"{widths}."
+    return f"{widths}, but a repair may still move the means." if n_causes else f"{widths}."
 
 
 def _rounded(value: float) -> str:

@@ -157,6 +157,27 @@ def test_a_finding_on_a_grouping_brings_its_clusters(clustered):
     assert result.summed_within == "40 groups of group"
 
 
+def test_dependence_in_space_is_summed_within_neighbourhoods(rng):
+    points = rng.uniform(size=(400, 2))
+    covariance = np.exp(-np.linalg.norm(points[:, None] - points, axis=2) / 0.05)
+    y = np.linalg.cholesky(covariance) @ rng.normal(size=400)
+    result = impact(*linear({}, y), place=points)
+    assert "neighbours" in result.summed_within
+    # Twelve neighbourhoods give a spread to within about a fifth.
+    assert result.summary().loc["a", "robust_sd"] == pytest.approx(
+        covariance.mean() ** 0.5, rel=0.5
+    )
+
+
+def test_slopes_in_too_few_groups_are_said_not_to_be_allowed_for(rng):
+    x, group = rng.normal(size=200), np.arange(200) % 7
+    case = linear({"x": x}, x * (group - 2) + rng.normal(size=200))
+    result = check(
+        *case, by={"g": np.array(list("abcdefg"))[group], "x|g": None}, diagnoses=["varying slope"]
+    )
+    assert "do not allow for the varying slope by x|g" in result.consequence
+
+
 def test_deterministics_and_added_contrasts_follow_the_parameters(rng):
     case = study.interaction(rng)
     model, fit = case.model.copy(), case.fit.copy()
@@ -183,9 +204,9 @@ def test_effects_and_their_scale_keep_their_spread(centred, rng):
     ratios = result.summary()["ratio"]
     assert 0.9 < ratios.median() < 1.1
     assert " is about" not in result.verdict
-    # A group's own level rests mostly on the scatter of its own rows, and partly on its prior.
+    # A group's own level rests on the scatter of its own rows.
     errors = pd.Series(case.model["response"].get_value() - 0.5 * study.WITHIN)
-    assert np.corrcoef(ratios[:-1], errors.groupby(study.GROUP).std())[0, 1] > 0.8
+    assert np.corrcoef(ratios[:-1], errors.groupby(study.GROUP).std())[0, 1] > 0.9
 
 
 def test_an_informative_prior_keeps_its_share_and_is_noticed(rng):

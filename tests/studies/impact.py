@@ -269,7 +269,7 @@ def shift(count, rng):
 
 
 if __name__ == "__main__":
-    studies = {"coverage": (coverage, 300), "correct": (correct, 40), "shift": (shift, 30)}
+    studies = {"coverage": (coverage, 500), "correct": (correct, 40), "shift": (shift, 30)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", nargs="?", choices=studies)
     parser.add_argument("--sets", type=int)

@@ -76,7 +76,8 @@ class Assessment:
         draws = np.hstack([quantity.draws for quantity in quantities])
         labels = [label for quantity in quantities for label in quantity.labels]
         cells = min(_CELLS_OF_ONE, _CELLS_OF_ALL // len(labels))
-        fewest = 2 if self.n_terms > _CELLS_OF_ONE else 4
+        # The leverage of a group on its own effect, which only `impact` reports, takes more draws.
+        fewest = 2 if self.n_terms > _CELLS_OF_ONE else 16 if influences else 4
         n_draws = int(np.clip(cells // self.cost, fewest, _MOST_DRAWS))
         terms = Terms(self.near, self._rows, self.units.effects, n_draws)
         sd, ratios, swaying = draws.std(axis=0, ddof=1), np.full(len(labels), np.nan), []
@@ -118,7 +119,7 @@ class Assessment:
             for name in names[len(kept) :]
         ]
         is_whole = not left and not self.units.notes
-        text = consequence_of(found.table, has_cause=True, is_whole=is_whole)
+        text = consequence_of(found.table, len(self._examined.result.causes), is_whole=is_whole)
         return " ".join([*self.units.notes[:1], text]), [*found.omissions, *left]
 
     @cached_property

@@ -152,41 +152,50 @@ def _starts(rows: Sequence[Rows]) -> Array:
 
 def _suggested(design: Design, flagged: Sequence[Finding]) -> Clusters | Timeline | None:
     """Follow the first finding of dependence, and otherwise the model's coarsest grouping."""
-    groupings = sorted(
-        (g for g in design.groupings if g.size >= FEWEST_CLUSTERS), key=lambda g: g.size
-    )
-    known = {g.name: Clusters(g.name, g.codes, g.covariate.labels) for g in groupings}
     for finding in sorted(flagged, key=lambda finding: bool(finding.explained_by)):
-        time, places = design.timeline, design.places
-        if finding.diagnosis == "serial dependence" and isinstance(time, Timeline):
-            codes, levels = pd.factorize(time.series, sort=True)
-            if len(levels) < FEWEST_CLUSTERS:
-                return time
-            return known.get(time.within) or Clusters(time.within, codes, list(map(str, levels)))
-        if finding.diagnosis == "spatial dependence" and isinstance(places, Places):
-            return _neighbourhoods(places)
-        if finding.diagnosis in ("varying slope", "mean") and _group_of(finding) in known:
-            return known[_group_of(finding)]
-    read = [g for g in groupings if g.effects] or [
-        g for g in groupings if g.covariate.standing is Standing.SURE
+        if found := _called_for(design, finding):
+            return found
+    large = [g for g in design.groupings if g.size >= FEWEST_CLUSTERS]
+    read = [g for g in large if g.effects] or [
+        g for g in large if g.covariate.standing is Standing.SURE
     ]
-    return known[read[0].name] if read else None
+    return _grouping(design, min(read, key=lambda g: g.size).name) if read else None
 
 
-def _group_of(finding: Finding) -> str:
-    return finding.by.rpartition("|")[2]
+def _grouping(design: Design, name: str) -> Clusters | None:
+    for grouping in design.groupings:
+        if grouping.name == name and grouping.size >= FEWEST_CLUSTERS:
+            return Clusters(name, grouping.codes, grouping.covariate.labels)
+    return None
+
+
+def _called_for(design: Design, finding: Finding) -> Clusters | Timeline | None:
+    """Return the sums that allow for a finding's dependence, if it is one and there are any."""
+    time, places = design.timeline, design.places
+    if finding.diagnosis == "serial dependence" and isinstance(time, Timeline):
+        codes, levels = pd.factorize(time.series, sort=True)
+        if len(levels) < FEWEST_CLUSTERS:
+            return time
+        numbered = Clusters(time.within, codes, list(map(str, levels)))
+        return _grouping(design, time.within) or numbered
+    if finding.diagnosis == "spatial dependence" and isinstance(places, Places):
+        return _neighbourhoods(places)
+    if finding.diagnosis in ("varying slope", "mean", "correlated outcomes"):
+        return _grouping(design, finding.by.rpartition("|")[2])
+    return None
 
 
 def _passed_over(
     design: Design, flagged: Sequence[Finding], chosen: Clusters | Timeline | None
 ) -> list[str]:
-    """Warn of slopes that vary between groups which the sums do not follow."""
+    """Warn of each cause that is a dependence which the sums do not follow."""
     return [
-        f"The intervals do not allow for the {finding.title}, and may be narrower still than "
-        "they should be."
+        f"The intervals do not allow for the {finding.title}."
         for finding in flagged
-        if finding.diagnosis == "varying slope" and not finding.explained_by
-        if chosen is None or chosen.name != _group_of(finding)
+        if not finding.explained_by
+        for needed in [_called_for(design, finding)]
+        if needed or finding.diagnosis in ("varying slope", "correlated outcomes")
+        if not (needed and chosen and needed.name == chosen.name)
     ]
 
 

@@ -15,10 +15,11 @@ from scipy.special import chdtrc
 
 from modelcheck.runtime.arguments import Array
 
-# Up to this leverage, residuals are scaled up for what the fit has absorbed. Beyond it a few units
-# would decide the answer, so the rest is filled in: for clusters from rows, and for rows from the
-# model.
-_MOST_LEVERAGE_OF_ROWS, _MOST_LEVERAGE_OF_CLUSTERS = 0.15, 0.3
+# Up to this leverage, rows' residuals are scaled up for what the fit has absorbed. Beyond it a few
+# rows would decide the answer, so the rest is taken to be as the model says.
+_MOST_LEVERAGE_OF_ROWS = 0.15
+# Between these leverages the clusters give way to the rows, as for a group's own effect.
+_LEVERAGES_OF_CLUSTERS = (0.3, 0.6)
 _MOST_LEVERAGE_LEFT_OUT = 0.8
 # Keeps the correction for a slow drift finite, as in Andrews and Monahan's prewhitening.
 _MOST_AUTOCORRELATION = 0.97
@@ -79,13 +80,15 @@ def sandwich(along: Derivatives, noise: Derivatives | None, pooling: Pooling) ->
         share = np.clip(_MOST_NOISE * whole / max(part, 1e-300), 0, 1)
         sums, rest = sums - share * spurious, rest - share * noise.rest
     (of_rows, of_units), rest = np.maximum(sums, 0), max(rest, 0.0)
-    if not np.isfinite(sums).all() or not (curvature := of_units[2]) + rest > 0:
+    curvature = of_units[2]
+    if not np.isfinite(sums).all() or not curvature + rest > 0:
         return Sandwich(np.nan, np.nan, np.empty(0))
-    inflation, bends = _inflation(of_rows, _MOST_LEVERAGE_OF_ROWS, 1.0), levels[0][1]
+    inflation, bends = _inflation_of_rows(*of_rows), levels[0][1]
     if pooling.summer is not None:
         share = min(1.0, of_rows[2] / max(curvature, 1e-300))
-        inflation = _inflation(of_units, _MOST_LEVERAGE_OF_CLUSTERS, 1 + share * (inflation - 1))
-        bends = levels[1][1] if of_units[1] < curvature / 2 else bends
+        seen, absorbed = of_units[:2]
+        inflation = _inflation_of_clusters(seen, absorbed, curvature, 1 + share * (inflation - 1))
+        bends = levels[1][1] if absorbed < curvature / 2 else bends
     # Satterthwaite's degrees of freedom: the number of units that share the information.
     freedom = np.abs(bends).sum() ** 2 / (bends @ bends + 1e-300)
     if pooling.series:
@@ -126,13 +129,19 @@ def _left_out(slopes: Array, curvatures: Array, precisions: Array | float) -> Ar
     return -slopes.mean(axis=0) / (1 - np.minimum(leverage, 3 * np.sqrt(absorbed)))
 
 
-def _inflation(sums: Array, most: float, otherwise: float) -> float:
-    """Scale up what is seen. Leverage beyond ``most`` is taken to be inflated ``otherwise``."""
-    seen, absorbed, expected = sums
+def _inflation_of_rows(seen: float, absorbed: float, expected: float) -> float:
     if expected <= 0:
-        return otherwise
+        return 1.0
     leverage = min(absorbed / expected, 1.0)
-    return (seen / expected + max(0.0, leverage - most) * otherwise) / (1 - min(leverage, most))
+    scaled = min(leverage, _MOST_LEVERAGE_OF_ROWS)
+    return (seen / expected + leverage - scaled) / (1 - scaled)
+
+
+def _inflation_of_clusters(seen: float, absorbed: float, expected: float, of_rows: float) -> float:
+    trust = np.interp(absorbed / max(expected, 1e-300), _LEVERAGES_OF_CLUSTERS, (1, 0))
+    if not trust or expected <= 0:
+        return of_rows
+    return of_rows + trust * (seen / (expected - absorbed) - of_rows)
 
 
 def long_run_factor(values: Array, series: tuple[Array, ...]) -> float:
@@ -147,8 +156,9 @@ def long_run_factor(values: Array, series: tuple[Array, ...]) -> float:
     which = np.repeat(np.arange(len(series)), [len(one) for one in series])
     follows = which[1:] == which[:-1]
     rho = (x[1:] * follows) @ x[:-1] / total * n / max(follows.sum(), 1)
-    # Kendall's correction: a fitted mean makes the autocorrelation too small.
-    rho = np.clip(rho + (1 + 3 * rho) / n, -_MOST_AUTOCORRELATION, _MOST_AUTOCORRELATION)
+    # Kendall's correction: a fitted mean makes the autocorrelation too small. It is left out of
+    # the whitening, where the remainder would undo it.
+    rho, unbiased = np.clip([rho, rho + (1 + 3 * rho) / n], -1, _MOST_AUTOCORRELATION)
     white = np.append(x[0], x[1:] - rho * x[:-1])
     white[np.append(True, ~follows)] = 0
     width = int(4 * (n / len(series) / 100) ** (2 / 9)) + 1
@@ -156,7 +166,7 @@ def long_run_factor(values: Array, series: tuple[Array, ...]) -> float:
         (1 - lag / width) * (white[lag:] * (which[lag:] == which[:-lag])) @ white[:-lag]
         for lag in range(1, min(width, n))
     )
-    factor = variance * n / max(follows.sum(), 1) / (1 - rho) ** 2 / total
+    factor = variance * n / max(follows.sum(), 1) / (1 - unbiased) ** 2 / total
     # No series can count for less than one observation.
     factor = np.clip(factor, 0, max(map(len, series)))
     return float(1 + (factor - 1) * total / (values @ values))
