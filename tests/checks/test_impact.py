@@ -43,6 +43,7 @@ def test_recreation_demand_has_the_published_sandwich_and_negative_binomial():
     table = impact(*impact_cases.recreation()).summary()
     published = [0.432, 0.049, 0.194, 0.050, 0.247, 0.015, 0.012, 0.009]
     np.testing.assert_allclose(table["robust_sd"], published, rtol=0.15)
+    table = impact(*impact_cases.recreation(), diagnoses=["dispersion"]).summary()
     refitted = impact_cases.recreation_refit()
     np.testing.assert_allclose(table["shift"], (refitted - table["mean"]) / table["sd"], atol=0.5)
 
