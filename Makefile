@@ -28,6 +28,7 @@ bench: .venv/has-bench
 
 study: .venv/has-test
 	$(BIN)/python -m tests.studies.power
+	$(BIN)/python -m tests.studies.structure
 
 .venv/pyvenv.cfg:
 	$(if $(PYTHON),,$(error modelcheck needs Python 3.12 or newer: install one, or name it with PYTHON=))

@@ -154,7 +154,14 @@ class CheckResult(Result):
         closing = [f"Symptoms of the above: {brief_list(symptoms)}."] if symptoms else []
         # A prior that ruins the fit must be mended before anything else can be judged.
         urgent = sorted(causes, key=lambda finding: finding.diagnosis != "prior conflict")
-        closing += [f"Next: {finding.advice}" for finding in urgent[:1]]
+        for finding in urgent[:1]:
+            closing.append(f"Next: {finding.advice}")
+            if "\n" in finding.repair:
+                closing.append(
+                    f"Repair: print .causes[{causes.index(finding)}].repair for the lines."
+                )
+            elif finding.repair:
+                closing.append(f"Repair: {finding.repair}")
         if not flagged and self.findings:
             closing.append(f"Closest to a misfit: {self.findings[0].title}.")
             if self.by_construction:

@@ -54,7 +54,9 @@ class Lagged:
         self._summer = _summer(self._cells, self._size) if tied else None
         self.lags = np.arange(0 if tied else 1, longest + 1)
         pairs = self(np.ones((1, len(times))))[0]
-        self.lags, self.pairs = self.lags[pairs > 0], pairs[pairs > 0]
+        # A stray tie or two would give a correlation that is all noise.
+        kept = pairs > np.where(self.lags == 0, 0.05 * pairs.max(), 0)
+        self.lags, self.pairs = self.lags[kept], pairs[kept]
 
     def __call__(self, values: Array, most: int | None = None) -> Array:
         """Sum ``values`` (sets, n) to (sets, lags), for the first ``most`` lags."""

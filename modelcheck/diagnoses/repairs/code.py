@@ -66,7 +66,7 @@ class CodeWriter(Writer):
     per_sd: float
 
     def intercept(self) -> str:
-        return self._added(f'pm.Normal("intercept", 0, {10 * self.per_sd:.1g})')
+        return self._added(f'pm.Normal("intercept", 0, {_rounded(10 * self.per_sd)})')
 
     def curve(self, covariate: Covariate, curve: Curve) -> str:
         if covariate.dated:
@@ -78,7 +78,9 @@ class CodeWriter(Writer):
             return self._process(f"f_{name}", f"({standard})[:, None]", [20], -0.5)
         if curve == "log":
             width = 2 * self.per_sd / np.log(numbers).std()
-            return self._added(f'pm.Normal("b_log_{name}", 0, {width:.1g}) * pm.math.log({x})')
+            return self._added(
+                f'pm.Normal("b_log_{name}", 0, {_rounded(width)}) * pm.math.log({x})'
+            )
         powers = range(
             1 + self.has_curve(covariate, "line"), {"line": 2, "square": 3, "cube": 4}[curve]
         )
@@ -100,9 +102,9 @@ class CodeWriter(Writer):
         factors = [c for c in (a, b) if not _is_number(c)]
         numbers = [c for c in (a, b) if _is_number(c)]
         width = 2 * self.per_sd / np.prod([np.std(np.asarray(c.measure)) for c in numbers])
-        coefficient = f'pm.Normal("{name}", 0, {width:.1g})'
+        coefficient = f'pm.Normal("{name}", 0, {_rounded(width)})'
         if factors:
-            coefficient = self._unpooled(name, f"{width:.1g}", *factors)
+            coefficient = self._unpooled(name, _rounded(width), *factors)
         return self._added(" * ".join([coefficient, *(_code(c.name) for c in numbers)]))
 
     def slopes(self, covariate: Covariate, group: Covariate) -> str:
@@ -127,7 +129,7 @@ class CodeWriter(Writer):
         width = 2 * self.per_sd / np.std(np.asarray(covariate.measure))
         sums = f"pt.zeros({size})[{g}].inc({x}) / pt.zeros({size})[{g}].inc(1.0)"
         return self._added(
-            f'pm.Normal("b_mean_{_word(covariate.name)}", 0, {width:.1g}) * means[{g}]',
+            f'pm.Normal("b_mean_{_word(covariate.name)}", 0, {_rounded(width)}) * means[{g}]',
             f"means = {sums}  # pt is pytensor.tensor",
         )
 
@@ -187,7 +189,7 @@ class CodeWriter(Writer):
             change == "wider" and self.spelling.law == "Normal" and self.spelling.is_scale_free
         ):
             return ""
-        names = self.spelling.names | {"spread": f"{self.subject.y.std():.1g}"}
+        names = self.spelling.names | {"spread": _rounded(self.subject.y.std())}
         filled = re.sub(r"\{(\w+)\}", lambda found: names.get(found[1], found[1]), law)
         *before, call = filled.splitlines()
         family, arguments = call.removesuffix(")").split("(", 1)
@@ -196,7 +198,7 @@ class CodeWriter(Writer):
 
     @property
     def _width(self) -> str:
-        return f"{2 * self.per_sd:.1g}"
+        return _rounded(2 * self.per_sd)
 
     def _added(self, term: str, *before: str) -> str:
         return "\n".join(
@@ -224,7 +226,7 @@ class CodeWriter(Writer):
         name = f"{what}_by_{_word(covariate.name)}"
         if _is_number(covariate):
             width = 0.5 / np.std(np.asarray(covariate.measure))
-            log = f'pm.Normal("{name}", 0, {width:.1g}) * {_centred(covariate)}'
+            log = f'pm.Normal("{name}", 0, {_rounded(width)}) * {_centred(covariate)}'
         elif len(covariate.labels) > MOST_FACTOR_LEVELS:
             log = self._pooled(name, 0.7, covariate)
         else:
@@ -233,7 +235,7 @@ class CodeWriter(Writer):
 
     def _pooled(self, name: str, width: float, *groups: Covariate) -> str:
         shape, at = self._cells(groups)
-        spread = f'pm.HalfNormal("{name}_sd", {width:.1g})'
+        spread = f'pm.HalfNormal("{name}_sd", {_rounded(width)})'
         return f'{spread} * pm.Normal("{name}_z", shape={shape})[{at}]'
 
     def _unpooled(self, name: str, width: str, *factors: Covariate) -> str:
@@ -261,6 +263,11 @@ def _is_number(covariate: Covariate) -> bool:
         len(covariate.labels) == 2 and covariate.levels is not None and covariate.role != "index"
     )
     return not covariate.dated and (covariate.numbers is not None or two_numbers)
+
+
+def _rounded(width: float) -> str:
+    """Write a prior's width to one figure, and with no exponent unless it needs one."""
+    return f"{float(f'{width:.1g}'):g}"
 
 
 def _centred(covariate: Covariate) -> str:
