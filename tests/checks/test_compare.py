@@ -283,3 +283,10 @@ def test_the_closer_model_is_found():
 
 def test_holm():
     np.testing.assert_allclose(holm(np.array([0.04, 0.01, 0.03, 0.6])), [0.09, 0.04, 0.09, 0.6])
+
+
+def test_a_row_whose_log_likelihood_has_two_values_is_no_error(stored, rng):
+    odd = stored["line"].copy(deep=True)
+    terms = odd["log_likelihood"]["y"].values
+    terms[..., 0] = -1.0 - 0.1 * (rng.random(terms.shape[:2]) < 0.3)
+    assert mc.compare(stored | {"line": odd}, **FAST).summary()["elpd"].idxmax() == "curve"

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pymc as pm
 import pytest
+from scipy import stats
 
 import modelcheck as mc
 from modelcheck.checks.setup import Setup
@@ -63,3 +64,10 @@ def test_the_second_run_keeps_the_level(rng, monkeypatch):
     assert min(pvalues) < 0.03
     assert_false_alarms(pvalues, 0.03, conservative=True)
     assert_false_alarms(pvalues, 0.2)
+
+
+def test_the_verdict_names_only_the_variable_that_fails(rng):
+    with pm.Model() as model:
+        pm.Normal("good", observed=stats.norm.ppf(np.linspace(0.01, 0.99, 80)))
+        pm.Normal("bad", observed=rng.normal(3, 1, 80))
+    assert mc.check(None, model=model, random_seed=0).verdict == "The model does not fit bad."

@@ -188,6 +188,8 @@ def test_totals_that_vary_are_no_leak(law, rng):
         )
     result = quick(None, model, rng)
     assert (result.calibration, result.notes) == ("calibrated", ())
+    named = quick(None, model, rng, by={"n": np.repeat(totals[:, None], 3, axis=1)})
+    assert "mean by n" in {finding.title for finding in named.findings}
 
 
 def test_an_error_in_a_users_logcdf_is_raised(rng):
