@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import Bounds, minimize
+import scipy  # It loads scipy.optimize on first use, and most checks never need that.
 
 from modelcheck.runtime.arguments import Array
 
@@ -57,13 +57,13 @@ def maximise(
     for _ in range(_MOST_ROUNDS):
         steps = steps_at(point)
         with np.errstate(all="ignore"):
-            found = minimize(
+            found = scipy.optimize.minimize(
                 loss,
                 np.zeros_like(point),
                 (point, steps, best),
                 method="L-BFGS-B",
                 jac=True,
-                bounds=Bounds((lower - point) / steps, (upper - point) / steps),
+                bounds=scipy.optimize.Bounds((lower - point) / steps, (upper - point) / steps),
                 options={"maxiter": _STEPS_A_ROUND, "gtol": 1e-2, "ftol": 1e-6},
             )
         if found.fun < 0:

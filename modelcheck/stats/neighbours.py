@@ -6,8 +6,8 @@ Both take time linear in the number of observations.
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # It loads scipy.spatial on first use, and most checks never need that.
 from scipy.sparse import csr_array
-from scipy.spatial import KDTree
 
 from modelcheck.runtime.arguments import Array
 
@@ -154,7 +154,9 @@ class Nearby:
 
     def _nearest(self, sites: Array, among: Array, count: int) -> tuple[Array, Array]:
         if self._points is not None:
-            return KDTree(self._points[among]).query(self._points[sites], list(range(1, count + 1)))
+            return scipy.spatial.KDTree(self._points[among]).query(
+                self._points[sites], list(range(1, count + 1))
+            )
         distances = np.asarray(self._matrix)[np.ix_(sites, among)]
         places = np.argsort(distances, axis=1, kind="stable")[:, :count]
         return np.take_along_axis(distances, places, axis=1), places

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy  # It loads scipy.optimize on first use, and most checks never need that.
 from scipy.special import expit, ndtr, ndtri
 
 from modelcheck.runtime.arguments import Array
@@ -70,7 +70,7 @@ def _fit(
     first = np.array([0.0, *spread, *start])
     simplex = np.vstack([first, first + 0.4 * np.eye(len(first))])
     options = {"initial_simplex": simplex, "fatol": 0.1, "xatol": 1.0, "maxfev": 40 * len(first)}
-    best = minimize(loss, first, method="Nelder-Mead", options=options)
+    best = scipy.optimize.minimize(loss, first, method="Nelder-Mead", options=options)
     return -stride * float(best.fun), working.mapped(partial(moved, best.x))
 
 
