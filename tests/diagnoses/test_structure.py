@@ -7,48 +7,10 @@ from scipy.signal import lfilter
 
 import modelcheck as mc
 from tests.bounds import assert_false_alarms, assert_power
-from tests.fits import intercepts_draws, normal_approximation, repeated
+from tests.fits import normal_approximation, repeated
 from tests.helpers import first, quick
-from tests.studies.structure_scenarios import FAULTS, GROUP, build
-from tests.zoo import as_fit
-
-# One scenario for each diagnosis, with a fault twice as large as the study's.
-ONE_OF_EACH = [
-    "interaction, Poisson",
-    "slopes, normal",
-    "serial, normal panel",
-    "spatial, normal",
-    "confounded, normal",
-    "odd group, normal",
-    "hazards, Weibull",
-    "odds, logit",
-    "category, nominal",
-    "outcomes, normal and Poisson",
-    "rounding, Poisson",
-]
-STRONG = 2.0
-# These sizes are correlations, or shares.
-LARGEST = {"serial, normal panel": 0.6, "spatial, normal": 0.8}
-
-
-def fitted(model, data, rng):
-    if "effect" not in model.named_vars:
-        return normal_approximation(model, rng, 200)
-    # The joint mode of a hierarchy is at no spread, so the normal approximation would not do.
-    columns = [values for name, values in data.items() if name != "response"]
-    sigma, tau, b, effect = intercepts_draws(data["response"], columns, GROUP, rng, 200)
-    return as_fit({"a": b[:, 0], "b": b[:, 1:], "sigma": sigma, "effect_sd": tau, "effect": effect})
-
-
-def checked(name, size, count, rng, **options):
-    scenario = FAULTS[name]
-    model = build(scenario, scenario.draw(rng, size))
-    for _ in range(count):
-        data = scenario.draw(rng, size)
-        pm.set_data({key: x.astype(model[key].dtype) for key, x in data.items()}, model=model)
-        yield mc.check(
-            fitted(model, data, rng), model=model, random_seed=rng, progressbar=False, **options
-        )
+from tests.studies.causes import ONE_OF_EACH, checked, strong
+from tests.studies.structure_scenarios import FAULTS
 
 
 @pytest.mark.parametrize("name", ONE_OF_EACH)
@@ -59,11 +21,7 @@ def test_false_alarms_and_power(rng, name):
     # At so few data sets, only a level this high has a lower bound as well.
     assert_false_alarms(null, 0.25)
     assert_false_alarms(null)
-    results = list(
-        checked(
-            name, min(STRONG * scenario.size, LARGEST.get(name, np.inf)), 12, rng, n_replicates=400
-        )
-    )
+    results = list(checked(name, strong(name), 12, rng, n_replicates=400))
     assert_power([result.pvalue for result in results], 0.8)
     causes = [result.causes[0].diagnosis for result in results if result.causes]
     assert causes.count(scenario.diagnosis) >= 9
