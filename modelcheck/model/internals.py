@@ -23,7 +23,9 @@ from pymc.logprob.utils import CheckParameterValue
 from pymc.pytensorf import rewrite_pregrad
 from pymc.sampling.mcmc import assign_step_methods
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
+from pytensor import ifelse
 from pytensor.graph import Apply, Variable
+from pytensor.tensor import scalar
 
 __all__ = [
     "DISTRIBUTION_RULES",
@@ -38,6 +40,7 @@ __all__ = [
     "CustomDistRV",
     "CustomSymbolicDistRV",
     "HurdleRV",
+    "IfElse",
     "MinibatchOp",
     "MinibatchRandomVariable",
     "Op",
@@ -55,6 +58,8 @@ __all__ = [
     "rewrite_pregrad",
 ]
 
+# PyTensor 3.3 and 3.4 keep this class in different modules.
+IfElse = type(ifelse(scalar(dtype="bool"), scalar(), scalar()).owner.op)
 # The tables in which PyMC keeps a distribution's functions, outside its graph.
 DISTRIBUTION_RULES = (logp_rule, logcdf_rule, support_point_rule, resize_rule)
 # The words of the TypeError from a logcdf that PyMC has for one value at a time only.

@@ -6,7 +6,6 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-from pytensor.conditional.op import IfElse
 from pytensor.graph import Apply
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.elemwise import CAReduce, Elemwise
@@ -14,7 +13,7 @@ from pytensor.tensor.extra_ops import CumOp
 from scipy.special import gammaln
 
 from modelcheck.model.batched.program import Batch, Step, rule, shared
-from modelcheck.model.internals import SUPPORT_SHAPE_ASSERTION, CheckParameterValue
+from modelcheck.model.internals import SUPPORT_SHAPE_ASSERTION, CheckParameterValue, IfElse
 from modelcheck.runtime.arguments import Array
 
 
@@ -118,8 +117,8 @@ def _cumulative(op: CumOp, node: Apply) -> Step:
     return lambda _, x: [function(x, axis=1 + op.axis, dtype=node.outputs[0].dtype)]
 
 
-@rule.register
-def _branches(op: IfElse, node: Apply) -> Step:
+@rule.register(IfElse)
+def _branches(op: Any, node: Apply) -> Step:
     def choose(condition: Array, yes: Array, no: Array) -> Array:
         if yes.shape[1:] != no.shape[1:]:
             return yes if shared(condition) else no
