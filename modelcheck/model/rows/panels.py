@@ -25,6 +25,8 @@ _BY_CHANCE = 1e-4
 # dropout is too weak to disturb a check.
 DROPOUT_EVIDENCE = 3.0
 _FEWEST_UNITS = 8
+# In units with more rows than this, the one last row does not disturb a check.
+_MOST_VISITS = 30
 # This many rows show whether a column repeats its values, as a unit's label must.
 _GLANCE = 5000
 
@@ -62,10 +64,15 @@ def dropping_out(
     y: Array, scores: Array | None, columns: Sequence[Column], evidence: float = DROPOUT_EVIDENCE
 ) -> Panel | None:
     """Find units whose last row is predicted by its value, or by its normal score."""
+    amounts = [c.numbers for c in columns if c.role == "predictor" and c.typed.dtype.kind in "iuf"]
     for units in _groupings([column for column in columns if is_label(column)]):
         # Visits are counted from a common start, which other covariates do not have.
         starts = ((t, pd.Series(t).groupby(units).min()) for t in _clocks(units, columns))
         clock = next((t for t, first in starts if np.mean(first == t.min()) > 0.8), None)
+        # A misfit along a covariate, or among large groups, would pass for dropout and be hidden.
+        is_large = len(y) > _MOST_VISITS * (units.max() + 1)
+        if clock is None and (is_large or any(same_groups(x, units) for x in amounts)):
+            continue
         panel = Panel(units, np.arange(len(y)) if clock is None else clock)
         # Without a time, large groups may simply differ from small ones, and only scores can tell.
         signs = [x for x in (scores, None if clock is None else y) if x is not None]

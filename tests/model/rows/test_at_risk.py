@@ -11,6 +11,7 @@ from scipy import special
 
 import modelcheck as mc
 from tests.bounds import assert_false_alarms, assert_power
+from tests.fits import linear
 from tests.model.rows import cases
 from tests.model.rows.cases import CASES, examined_along, laplace, prior, pvalues, quick, subject_of
 from tests.zoo import as_fit
@@ -200,6 +201,13 @@ def test_dropout_in_a_table_with_gaps(rng):
 def test_gaps_that_owe_nothing_to_the_response_change_nothing(rng):
     restricted = [subject_of(*cases.dropout(rng, steepness=0)).restriction for _ in range(30)]
     assert sum(map(bool, restricted)) <= 3
+
+
+def test_a_curve_along_a_covariate_with_rare_values_is_not_taken_for_dropout(rng):
+    children = rng.geometric(0.25, 400) * 1.0
+    fit, model = linear({"children": children}, 0.05 * children**2 + rng.normal(size=400))
+    result = quick(fit, model)
+    assert (result.causes[0].title, result.calibration) == ("mean by children", "calibrated")
 
 
 def test_other_checks_refuse_what_fixed_rows_cannot_give(rng):
