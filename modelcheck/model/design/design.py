@@ -104,7 +104,9 @@ def find_design(
     spatial = places.columns if isinstance(places, Places) else ()
     # Unread coordinates serve as places alone, so that a field is not called a trend.
     columns = [c for c in columns if c.name not in spatial or c.standing is Standing.SURE]
-    timeline = find_timeline(subject, order, within, [c for c in columns if c.name not in spatial])
+    named = [group for _, group in asked.slopes]
+    others = [c for c in columns if c.name not in spatial]
+    timeline = find_timeline(subject, order, within, others, named)
     time = timeline.name if isinstance(timeline, Timeline) else None
     # The series of a time are units, and an unread time is a covariate like any other.
     series = [timeline.within] if isinstance(timeline, Timeline) else []
@@ -118,10 +120,9 @@ def find_design(
     covariates = [c for c in columns if c.standing is not Standing.HINT]
     hints = [c for c in columns if c.standing is Standing.HINT]
     counters = [c for c in hints if _numbers_the_rows(c)]
-    named = [group for _, group in asked.slopes]
     covariates = [_as_groups(c) if c.name in named else c for c in covariates]
     groupings = find_groupings(
-        [c for c in covariates if c.name != time or c.role == "index"],
+        [c for c in covariates if c.name != time or c.role == "index" or c.name in named],
         offered_by(subject).effects,
         [*named, *(name for name in series if len(originals.get(name, Covariate("")).labels) > 4)],
     )

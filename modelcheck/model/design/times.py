@@ -44,9 +44,12 @@ class Timeline:
 
 
 def find_timeline(
-    subject: Subject, order: Any, within: Any, covariates: Sequence[Covariate]
+    subject: Subject, order: Any, within: Any, covariates: Sequence[Covariate], units: Sequence[str]
 ) -> Timeline | Omission:
-    """Return the timeline that ``order`` and ``within`` give, or else any that the data show."""
+    """Return the timeline that ``order`` and ``within`` give, or else any that the data show.
+
+    ``units`` were named as groupings. Their numbers may rise evenly without being a time.
+    """
     given = None if within is None else _read_within(subject, within)
     if order is False:
         return Omission("", "it was turned off", "order=")
@@ -61,6 +64,8 @@ def find_timeline(
         doubtful = Omission("", f"the rows are sorted by {subject.outcome.name}", "order=")
     # A column that is called a time comes before one that only behaves like one.
     for covariate in sorted(covariates, key=lambda c: (not is_called_time(c), c.standing.value)):
+        if covariate.name in units and not is_called_time(covariate):
+            continue
         if timeline := _of_covariate(covariate, groups, given is not None):
             return timeline
     if given:

@@ -172,3 +172,12 @@ def test_distances_between_groups_are_matched_by_label(rng):
 def test_bad_arguments(rng, options, message):
     with pytest.raises(ValueError, match=message):
         quick(*linear({}, rng.normal(size=N)), rng, **options)
+
+
+def test_a_named_grouping_is_no_time_although_its_numbers_rise(rng):
+    x = rng.normal(size=210)
+    g = np.arange(210) % 7
+    fit, model = linear({"x": x}, x * (g - 3) / 3 + rng.normal(size=210))
+    result = quick(fit, model, rng, by={"g": g, "x|g": None})
+    assert result.causes[0].title == "varying slope by x|g"
+    assert "time" not in {found.role for found in result.structure}
