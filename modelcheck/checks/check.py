@@ -147,7 +147,7 @@ def examine_all(
             chosen.needs, setup.subjects[i], resolve_seed(stream(setup.seed, key, i))
         )
         request = finite_replicates(kind, request)
-        return examine(prepare(kind, request), request, designs[i], chosen, setup.subjects)
+        return examine(prepare(kind, request), request, designs[i], chosen, setup.subjects, alpha)
 
     parts = [examined(i, Stream.VARIABLE) for i in range(len(designs))]
     # Given the parameters, the variables are independent.
@@ -166,11 +166,12 @@ def examine_all(
 def _with_consequence(examined: Examined, idata: Any) -> CheckResult:
     """Say what a misfit means for the coefficients, or why that is not known."""
     result, subject = examined.result, examined.setup.subjects[0]
-    # The other kinds judge a prior, given values or new data, and not what the fit concludes.
-    if not result.flagged or result.kind not in ("calibrated", "posterior", "frequentist"):
+    if not result.flagged:
         return result
     text, what = "", "the consequence"
-    if isinstance(subject, StoredSubject):
+    if result.kind not in ("calibrated", "posterior", "frequentist"):
+        omissions = [Omission(what, f"the {result.kind} kind does not judge the fit's conclusions")]
+    elif isinstance(subject, StoredSubject):
         omissions = [Omission(what, "it needs the model's log-density", "model=")]
     elif (tree := open_fit(idata)) is None or "posterior" not in tree.children:
         omissions = [Omission(what, "it needs a posterior")]

@@ -186,7 +186,8 @@ class Description(NamedTuple):
     """What a probe saw: along what, how much, its picture, and the words for it.
 
     ``small`` replaces the words' own judgement of the effect. ``guess`` names any structure behind
-    the finding that was only guessed to be a time, a place or a grouping.
+    the finding that was only guessed to be a time, a place or a grouping. ``detectable`` is the
+    size of the fault that would be found four times in five.
     """
 
     by: str
@@ -196,6 +197,7 @@ class Description(NamedTuple):
     small: bool | None = None
     guess: str = ""
     explanation: Explanation = Explanation()
+    detectable: float = np.nan
 
 
 class Skipped(NamedTuple):
@@ -233,8 +235,11 @@ class Probe(ABC):
         """Return statistics (anchors, sets, k) that are large under misfit, and their weights."""
 
     @abstractmethod
-    def describe(self, measured: Measured, strongest: int) -> Description:
-        """Describe the misfit that statistic number ``strongest`` points to."""
+    def describe(self, measured: Measured, strongest: int, levels: Array) -> Description:
+        """Describe the misfit that statistic number ``strongest`` points to.
+
+        ``levels`` has the p-value at which each statistic would be flagged.
+        """
 
     def is_absorbed(self, measured: Measured) -> bool:
         """Say whether the refit reproduces the features whatever the data."""

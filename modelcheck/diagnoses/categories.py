@@ -5,10 +5,20 @@ from functools import partial
 
 import numpy as np
 
-from modelcheck.diagnoses.base import BaseDiagnosis, Context, Explanation, Feature, Probe, Skipped
+from modelcheck.diagnoses.base import (
+    BaseDiagnosis,
+    Context,
+    Explanation,
+    Feature,
+    Measured,
+    Probe,
+    Skipped,
+)
+from modelcheck.diagnoses.detectable import Lead
 from modelcheck.diagnoses.linear import Contrast, LinearProbe, View
 from modelcheck.diagnoses.residuals import category_errors
 from modelcheck.diagnoses.words import Words, worst_labels
+from modelcheck.runtime.arguments import Array
 
 # Free thresholds fit the counts only nearly, and leave up to this share of their variance.
 _FITTED = 0.05
@@ -45,4 +55,11 @@ class Categories(BaseDiagnosis):
             self.words,
             explanation=Explanation(follows=frozenset({"mean", "proportional odds"})),
             absorbed_below=_FITTED,
+            detectable=partial(_one_share, unit, n),
         )
+
+
+def _one_share(unit: Array, n: int, measured: Measured, lead: Lead) -> float:
+    """What one category gains the others lose, and that counts in the sum of squares too."""
+    share = 1 / (unit[lead.column] ** 2 * n)
+    return float(lead.shift * lead.null.std() / unit[lead.column] * np.sqrt(max(1 - share, 0)) / n)

@@ -21,6 +21,7 @@ from modelcheck.references.conflict import Conflict, prior_conflict
 from modelcheck.results.finding import Profile
 from modelcheck.runtime.arguments import Array
 from modelcheck.stats.ranking.bands import band_of_curves
+from modelcheck.stats.ranking.sensitivity import MARGIN, bounds
 
 _WORDS = Words(
     headline="The prior conflicts with the data on {by}",
@@ -54,7 +55,7 @@ class _Pull(Probe):
         self._conflict = cast(Conflict, prior_conflict(measured.run))
         return self._conflict.statistics[..., None], np.ones(1)
 
-    def describe(self, measured: Measured, strongest: int) -> Description:
+    def describe(self, measured: Measured, strongest: int, levels: Array) -> Description:
         conflict, names = self._conflict, measured.run.reference.pulled
         labels = [
             name if names.count(name) == 1 else f"{name}[{i - names.index(name)}]"
@@ -67,6 +68,12 @@ class _Pull(Probe):
             band=band_of_curves(conflict.null_pulls, BAND_PROB),
             labels=tuple(labels),
         )
+        critical = np.sqrt(bounds(conflict.statistics[:, 1:], levels[0])[1])
         return Description(
-            conflict.parameter, conflict.distance, profile, _WORDS, explanation=_FIRST
+            conflict.parameter,
+            conflict.distance,
+            profile,
+            _WORDS,
+            explanation=_FIRST,
+            detectable=float(critical + MARGIN),
         )

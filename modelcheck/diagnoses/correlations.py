@@ -31,6 +31,7 @@ from modelcheck.stats.amendments import structure
 from modelcheck.stats.amendments.working import Gain, Working
 from modelcheck.stats.ranking.bands import band_of_curves
 from modelcheck.stats.ranking.projection import is_absorbed
+from modelcheck.stats.ranking.sensitivity import bounds, of_correlation
 
 if TYPE_CHECKING:
     from modelcheck.model.likelihood import Likelihood
@@ -93,6 +94,7 @@ class CorrelatedOutcomes(BaseDiagnosis):
                 by,
                 explanation=partial(_of_pair, feature, context.n),
                 guess=f"the pairing of {other} with {name}" if partner.guessed else "",
+                detectable=lambda _, lead: of_correlation(lead.critical, lead.null.std()),
             )
 
 
@@ -137,6 +139,9 @@ class _Items(Probe):
         )
 
     def statistics(self, measured: Measured) -> tuple[Array, Array]:
+        return measured.once(self.feature, lambda: self._statistics(measured))
+
+    def _statistics(self, measured: Measured) -> tuple[Array, Array]:
         values, size = measured.adjusted(self.feature), self.crossing.cells.shape[1]
         spread = values[:, 1:].std(axis=(0, 1))
         values = values / np.maximum(spread, 0.3 * np.median(spread) + 1e-300)
@@ -145,7 +150,7 @@ class _Items(Probe):
             found += [values.sum(axis=2), _top_eigenvalue(values, size)]
         return np.stack(found, axis=2), np.array([0.35, 0.25, 0.4][: len(found)])
 
-    def describe(self, measured: Measured, strongest: int) -> Description:
+    def describe(self, measured: Measured, strongest: int, levels: Array) -> Description:
         items, values = self.crossing.items, measured.observed(self.feature)
         first, second = np.triu_indices(len(items.labels), 1)
         profile = Profile(
@@ -171,6 +176,8 @@ class _Items(Probe):
             )[strongest],
             where=worst_labels,
         )
+        spread = float(np.median(measured.null(self.feature).std(axis=0)))
+        critical = bounds(self.statistics(measured)[0][:, 1:, 0], levels[0])[1] * spread
         effect = shared if strongest else values[np.abs(profile.reach).argmax()]
         return Description(
             self.by,
@@ -179,6 +186,7 @@ class _Items(Probe):
             words,
             guess=guess_among(items),
             explanation=Explanation(amendment=partial(_shared_factor, self.crossing.cells, values)),
+            detectable=of_correlation(critical, spread),
         )
 
 

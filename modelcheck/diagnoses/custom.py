@@ -23,6 +23,7 @@ from modelcheck.references.adjustment import adjusted_for_fit, is_fitted_by_cons
 from modelcheck.references.base import Sets
 from modelcheck.results.finding import Profile
 from modelcheck.runtime.arguments import Array
+from modelcheck.stats.ranking.sensitivity import bounds
 
 # Beyond this share of its variance, a statistic's p-value depends plainly on the anchor.
 _UNSTABLE = 0.25
@@ -35,6 +36,7 @@ class DataSets:
     ----------
     y, residuals, fitted
         The observations, their normal scores and their fitted values, with shape (sets, n).
+        Under survey weights, the scores are multiplied by them.
     params
         Each free variable at each set's refit, with the sets along the first axis.
     """
@@ -163,7 +165,7 @@ class _OwnProbe(Probe):
             return None
         return f"The statistic of {self.diagnosis.name} changes with the posterior draw."
 
-    def describe(self, measured: Measured, strongest: int) -> Description:
+    def describe(self, measured: Measured, strongest: int, levels: Array) -> Description:
         name = self.diagnosis.name
         null = np.clip(adjusted_for_fit(measured.run, self.feature.name).null, -1e150, 1e150)
         observed, centre = measured.raw(self.feature)[:, 0, 0].mean(), np.median(null)
@@ -177,7 +179,8 @@ class _OwnProbe(Probe):
         )
         words = Words(
             headline=f"The model misses {literal(name)}",
-            size=f"{observed:.3g}, where the model expects {centre:.3g}",
+            size=lambda x: f"{centre + x:.3g}, where the model expects {centre:.3g}",
             advice=literal(self.diagnosis.advice or f"Extend the model to account for {name}."),
         )
-        return Description("", float(excess), profile, words)
+        low, critical = bounds(null, levels[0])
+        return Description("", float(excess), profile, words, detectable=critical - low)

@@ -17,7 +17,8 @@ from modelcheck.diagnoses.base import (
     Probe,
     Skipped,
 )
-from modelcheck.diagnoses.linear import Contrast, LinearProbe, View, both_ways
+from modelcheck.diagnoses.detectable import Lead, as_estimated
+from modelcheck.diagnoses.linear import Contrast, LinearProbe, View, both_ways, mean_effect
 from modelcheck.diagnoses.residuals import Residuals, residuals_of
 from modelcheck.diagnoses.words import Words, literal
 from modelcheck.model.design.covariate import Standing
@@ -30,6 +31,7 @@ from modelcheck.runtime.arguments import Array
 from modelcheck.stats.amendments import structure
 from modelcheck.stats.amendments.working import Gain, Working
 from modelcheck.stats.neighbours import Lagged, Nearby
+from modelcheck.stats.ranking.sensitivity import first_reaching
 
 # Volatility shows within a few steps.
 _LAGS_OF_SIZE = 4
@@ -87,6 +89,7 @@ class SerialDependence(BaseDiagnosis):
             timeline.name,
             guess=_guess(timeline),
             explanation=partial(_autoregression, lagged, view, unit),
+            detectable=partial(_least_autoregression, products, lags),
         )
 
 
@@ -121,6 +124,7 @@ class ClusteredSpread(BaseDiagnosis):
             timeline.name,
             guess=_guess(timeline),
             explanation=Explanation(amendment=partial(_volatility, lagged)),
+            detectable=as_estimated(products, view.matrix * (lags == lags.min())),
         )
 
 
@@ -154,10 +158,11 @@ class SpatialDependence(BaseDiagnosis):
         view = View(
             products, -1 / nearby.pairs, "distance", "semivariance, data minus model", apart
         )
+        nearest_pairs = (np.arange(len(apart)) < 2) / nearby.pairs[:2].sum()
         yield LinearProbe(
             tuple(contrasts),
             partial(_variogram_and_map, view, residuals, places),
-            lambda measured: float(measured.observed(products)[:2].sum() / nearby.pairs[:2].sum()),
+            mean_effect(products, nearest_pairs),
             self.words,
             places.name,
             guess=_guess(places),
@@ -165,6 +170,7 @@ class SpatialDependence(BaseDiagnosis):
                 amendment=partial(structure.on_other_scores, nearby.before),
                 repair=lambda write: write.field(),
             ),
+            detectable=as_estimated(products, nearest_pairs),
         )
 
 
@@ -210,6 +216,13 @@ def _autoregression(lagged: Lagged, view: View, unit: Array, measured: Measured)
         amendment=partial(structure.autoregression, lagged.earlier, lags, rho),
         repair=lambda write: write.series(),
     )
+
+
+def _least_autoregression(products: Feature, lags: Array, measured: Measured, lead: Lead) -> float:
+    """A correlation at one lag moves the statistic by its covariance with that lag's products."""
+    null, rhos = measured.adjusted(products)[:, 1:].reshape(len(lead.null), -1), np.linspace(0, 1)
+    moves = (lead.null - lead.null.mean()) @ null / (len(null) * lead.null.std())
+    return first_reaching(rhos, rhos[:, None] ** np.maximum(lags, 1) @ moves, lead.shift)
 
 
 def _volatility(lagged: Lagged, working: Working) -> Gain:

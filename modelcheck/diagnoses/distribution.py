@@ -1,7 +1,7 @@
 """Diagnoses of the normal scores' distribution, whatever the covariates."""
 
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from typing import cast
 
 import numpy as np
@@ -19,6 +19,7 @@ from modelcheck.diagnoses.base import (
     Probe,
     Skipped,
 )
+from modelcheck.diagnoses.detectable import Lead, as_law, as_scored
 from modelcheck.diagnoses.linear import Contrast, LinearProbe, View, both_ways, by_sign, mean_effect
 from modelcheck.diagnoses.repairs.writer import Writer
 from modelcheck.diagnoses.words import Words, region
@@ -29,6 +30,7 @@ from modelcheck.stats.amendments import marginal
 from modelcheck.stats.amendments.working import Gain, Working
 from modelcheck.stats.kernels.products import KSD, response_root
 from modelcheck.stats.kernels.radial import KERNELS
+from modelcheck.stats.ranking.sensitivity import MARGIN
 from modelcheck.stats.score_functions import shape_roots, skew_function, tail_function
 from modelcheck.stats.scores.grid_terms import STEIN_LOCATION, STEIN_SPREAD, SteinScores
 from modelcheck.stats.scores.normal import GRID, STEP, standardised
@@ -40,6 +42,7 @@ _STANDARDISED = Feature("standardised", lambda sets: standardised(sets.scores.hi
 _VIEW_BANDWIDTH = 0.35
 # Sizes are measured on scores within this limit, so that one outlier is not a large kurtosis.
 _CAPPED = np.clip(GRID, -4, 4)
+_SKEWNESS, _KURTOSIS = _CAPPED**3 - 3 * _CAPPED, _CAPPED**4 - 6 * _CAPPED**2 + 3
 # A parameter that nearly fits one of these leaves up to about a quarter of its variance. What it
 # leaves is another moment's, and would be misnamed.
 _NEARLY_FITTED, _LOOSELY_FITTED = 0.2, 0.3
@@ -70,6 +73,7 @@ class Location(BaseDiagnosis):
                 context, marginal.location, lambda write: write.intercept(), frozenset()
             ),
             absorbed_below=_LOOSELY_FITTED,
+            detectable=as_scored(HISTOGRAM, GRID),
         )
 
 
@@ -107,6 +111,7 @@ class Dispersion(BaseDiagnosis):
                 frozenset(),
             ),
             absorbed_below=_LOOSELY_FITTED if multiplied else _NEARLY_FITTED,
+            detectable=partial(_wider, context.n),
         )
 
 
@@ -125,7 +130,7 @@ class Skew(BaseDiagnosis):
         yield _lacks_moments(context) or LinearProbe(
             both_ways(_STANDARDISED, skew_function()),
             _view(context, _STANDARDISED),
-            mean_effect(_STANDARDISED, (_CAPPED**3 - 3 * _CAPPED) / context.n),
+            mean_effect(_STANDARDISED, _SKEWNESS / context.n),
             self.words,
             explanation=lambda measured: _explained(
                 context,
@@ -133,6 +138,7 @@ class Skew(BaseDiagnosis):
                 by_sign(measured, _STANDARDISED, skew_function(), "right skew", "left skew"),
             ),
             absorbed_below=_NEARLY_FITTED,
+            detectable=as_law("skew", skew_function(), lambda excess: excess @ GRID**3),
         )
 
 
@@ -150,12 +156,13 @@ class Tails(BaseDiagnosis):
         yield _lacks_moments(context) or LinearProbe(
             (Contrast(_STANDARDISED, tail_function(), "up"),),
             _view(context, _STANDARDISED),
-            mean_effect(_STANDARDISED, (_CAPPED**4 - 6 * _CAPPED**2 + 3) / context.n),
+            mean_effect(_STANDARDISED, _KURTOSIS / context.n),
             self.words,
             explanation=_explained(
                 context, marginal.tails, lambda write: write.likelihood("tails")
             ),
             absorbed_below=_LOOSELY_FITTED,
+            detectable=as_law("tails", tail_function(), lambda excess: excess @ _KURTOSIS),
         )
 
 
@@ -183,7 +190,7 @@ class Shape(BaseDiagnosis):
         yield LinearProbe(
             tuple(contrasts),
             _view(context, feature),
-            lambda measured: float(np.abs(_excess(measured, feature).cumsum()).max()),
+            lambda measured: float(_largest_gap(_excess(measured, feature))),
             self.words,
             explanation=_explained(
                 context,
@@ -191,6 +198,7 @@ class Shape(BaseDiagnosis):
                 lambda write: write.likelihood("modes"),
                 OF_THE_LIKELIHOOD | {"rounding"},
             ),
+            detectable=as_law("modes", -tail_function(), _largest_gap),
         )
 
 
@@ -203,6 +211,16 @@ def _explained(
     if context.has_spread and not context.reference.multiplied:
         return Explanation(of_distribution=amendment, follows=follows, repair=repair)
     return Explanation(follows=OF_THE_LIKELIHOOD, repair=repair)
+
+
+def _largest_gap(excess: Array) -> Array:
+    return np.abs(excess.cumsum(axis=-1)).max(axis=-1)
+
+
+def _wider(n: int, measured: Measured, lead: Lead) -> float:
+    """A wider spread scales the sum of squares, its noise included."""
+    noise = lead.null.std() / n
+    return float(np.sqrt((1 + (lead.shift - MARGIN) * noise) / max(1 - MARGIN * noise, 1e-9))) - 1
 
 
 def _lacks_moments(context: Context) -> Skipped | None:

@@ -28,7 +28,7 @@ from modelcheck.results.omission import Omission
 from modelcheck.results.pvalue import weakest
 from modelcheck.runtime.arguments import Array
 from modelcheck.stats.amendments.working import Working
-from modelcheck.stats.ranking.combine import rank
+from modelcheck.stats.ranking.combine import rank, sidak
 
 if TYPE_CHECKING:
     from modelcheck.model.inputs.modelled import ModelledSubject
@@ -100,9 +100,10 @@ def examine(
     request: Request,
     design: Design,
     chosen: Chosen,
-    others: Sequence[Subject] = (),
+    others: Sequence[Subject],
+    alpha: float,
 ) -> Examination:
-    """Look for misfit in the request's variable. ``others`` are checked beside it."""
+    """Look for misfit in the request's variable. ``others`` holds it and all checked beside it."""
     outcome, pilot = request.subject.outcome, pilot_sets(reference, request)
     context = Context(request.subject, design, reference, pilot, others)
     rows, omissions = _plan(context, chosen)
@@ -111,8 +112,9 @@ def examine(
     seen, left, absorbed = Measured(run), list[_Row](), list[_Row]()
     for row in rows:
         (absorbed if run.is_refitted and row.probe.is_absorbed(seen) else left).append(row)
-    ranked = _ranked(seen, [row for row in left if not row.probe.is_hint], omissions)
-    hints = _ranked(seen, [row for row in left if row.probe.is_hint], [])
+    level = sidak(alpha, len(others))
+    ranked = _ranked(seen, [row for row in left if not row.probe.is_hint], level, omissions)
+    hints = _ranked(seen, [row for row in left if row.probe.is_hint], level, [])
     calibration, notes = run.calibration(anchor_disagreement(seen))
     doubts = [doubt for row in left if (doubt := row.probe.doubt(seen))]
     findings = tuple(entry.finding for entry in ranked)
@@ -177,7 +179,9 @@ def _measure(features: Mapping[str, Callable[[Sets], Array]], sets: Sets) -> dic
     return {name: measure(sets) for name, measure in features.items()}
 
 
-def _ranked(seen: Measured, rows: list[_Row], omissions: list[Omission]) -> list[_Ranked]:
+def _ranked(
+    seen: Measured, rows: list[_Row], level: float, omissions: list[Omission]
+) -> list[_Ranked]:
     """Rank some rows together, worst first. Those that never vary are added to ``omissions``."""
     tested, statistics, shares = [], [], []
     for row in rows:
@@ -193,9 +197,15 @@ def _ranked(seen: Measured, rows: list[_Row], omissions: list[Omission]) -> list
     run, sizes = seen.run, [len(x) for x in shares]
     ranking = rank(np.concatenate(statistics, axis=2), np.concatenate(shares), sizes)
     own = np.split(ranking.by_statistic[:, 0].mean(axis=0), np.cumsum(sizes)[:-1])
-    found = []
+    levels, found = np.split(ranking.levels(level), np.cumsum(sizes)[:-1]), []
+    # Elsewhere the replicates vary more than the data would, and say nothing of the power.
+    shows_power = (
+        run.reference.kind in ("calibrated", "frequentist") and not run.reference.multiplied
+    )
     for i, row in enumerate(tested):
-        description = row.probe.describe(seen, int(own[i].argmax()))
+        description = row.probe.describe(seen, int(own[i].argmax()), levels[i])
+        if not shows_power:
+            description = description._replace(detectable=np.nan)
         alone, adjusted = ranking.alone(i, run.tail), ranking.adjusted(i, run.tail)
         finding = _finding(
             run.request.subject.outcome, row.diagnosis, description, alone.pvalue, adjusted.pvalue
@@ -224,6 +234,7 @@ def _finding(
 ) -> Finding:
     by, effect, profile, words, small, *_ = description
     headline, size, advice = words.filled(by, effect)
+    detectable = float(description.detectable)
     return Finding(
         variable=outcome.name,
         diagnosis=diagnosis,
@@ -237,6 +248,8 @@ def _finding(
         where=words.where(profile),
         advice=outcome.advice.get(diagnosis, advice),
         profile=profile,
+        detectable=detectable,
+        detectable_size=words.filled(by, detectable)[1] if np.isfinite(detectable) else "",
     )
 
 

@@ -30,6 +30,7 @@ from modelcheck.stats.amendments import structure
 from modelcheck.stats.binning import Bins
 from modelcheck.stats.curves import smoother
 from modelcheck.stats.ranking.bands import band_of_curves
+from modelcheck.stats.ranking.sensitivity import MARGIN, beside_own_noise, bounds, of_correlation
 
 if TYPE_CHECKING:
     from modelcheck.model.design.effects import Effects
@@ -180,8 +181,9 @@ class _Farthest(_EffectsProbe):
         found = [x.max(axis=2) for x in (np.abs(values).max(axis=3), tails, skew)]
         return np.stack(found, axis=2), np.array([0.7, 0.15, 0.15])
 
-    def describe(self, measured: Measured, strongest: int) -> Description:
+    def describe(self, measured: Measured, strongest: int, levels: Array) -> Description:
         values, group = self._values(measured), self.population.grouping.covariate
+        farthest = np.abs(values[:, 1:]).max(axis=(2, 3))
         observed = values[:, 0].mean(axis=0)
         observed = observed[np.abs(observed).max(axis=1).argmax()]
         worst = np.argsort(-np.abs(observed))[:_N_WORST]
@@ -189,9 +191,7 @@ class _Farthest(_EffectsProbe):
             axis=group.name,
             quantity="effect, in sd of the effects",
             values=observed[worst],
-            band=np.full(
-                len(worst), np.quantile(np.abs(values[:, 1:]).max(axis=(2, 3)), BAND_PROB)
-            ),
+            band=np.full(len(worst), np.quantile(farthest, BAND_PROB)),
             labels=tuple(group.labels[i] for i in self.population.groups[worst]),
         )
         what = (
@@ -219,6 +219,7 @@ class _Farthest(_EffectsProbe):
                 follows=frozenset({"confounded effects"}),
                 repair=lambda write: write.heavy_effects(self.population.effects[0].name, group),
             ),
+            detectable=beside_own_noise(bounds(farthest, levels.sum())[1] + MARGIN, len(observed)),
         )
 
 
@@ -261,7 +262,7 @@ class _Confounding(_EffectsProbe):
     def is_absorbed(self, measured: Measured) -> bool:
         return bool(self._correlations(measured)[:, 1:].var() * self.means.shape[1] < _FITTED)
 
-    def describe(self, measured: Measured, strongest: int) -> Description:
+    def describe(self, measured: Measured, strongest: int, levels: Array) -> Description:
         term, group = self.term, self.population.grouping.covariate
         correlations = self._correlations(measured)[:, 0].mean(axis=0)
         effect, column = np.unravel_index(np.abs(correlations).argmax(), correlations.shape)
@@ -292,6 +293,7 @@ class _Confounding(_EffectsProbe):
             headline=literal(f"The effects of {group.name} are linked to its means of {term.name}"),
             advice=literal(f"Add each {group.name}'s mean of {term.name} as a predictor."),
         )
+        critical = np.sqrt(bounds(self.statistics(measured)[0][:, 1:], levels[0])[1])
         return Description(
             self.by,
             float(correlations[effect, column]),
@@ -299,6 +301,7 @@ class _Confounding(_EffectsProbe):
             words,
             guess=guess_among(term.covariate, group),
             explanation=explanation,
+            detectable=of_correlation(critical, (len(means) - 3) ** -0.5),
         )
 
 

@@ -27,6 +27,7 @@ from modelcheck.results.text import describe_span
 from modelcheck.runtime.arguments import Array
 from modelcheck.stats.amendments import structure
 from modelcheck.stats.amendments.working import Gain, Working
+from modelcheck.stats.ranking.sensitivity import beside_own_noise, bounds, shift_of_part
 
 # The sums of every replicate are kept, and this many take 100 MB.
 _MOST_SUMS = 25_000
@@ -121,7 +122,7 @@ class _Pairs(Probe):
     def is_absorbed(self, measured: Measured) -> bool:
         return not np.isfinite(self._standard(measured)[1]).any()
 
-    def describe(self, measured: Measured, strongest: int) -> Description:
+    def describe(self, measured: Measured, strongest: int, levels: Array) -> Description:
         pair = int(self._by_pair(measured)[:, 0].mean(axis=0).argmax())
         a, b = (self._terms[i] for i in self._pairs[pair])
         sums, spreads = self._standard(measured)
@@ -145,7 +146,7 @@ class _Pairs(Probe):
             headline=literal(
                 f"The effect of {a.name}{category and f' on {category}'} depends on {b.name}"
             ),
-            size=literal(f"by {scale.phrase(effect)}{per}"),
+            size=lambda x: f"by {scale.phrase(x)}{per}",
         )
         profile = _cell_means(self._residuals.observed(measured)[channel], a.covariate, b.covariate)
         guess = guess_among(a.covariate, b.covariate)
@@ -153,9 +154,33 @@ class _Pairs(Probe):
             amendment=partial(_product_of, a, b),
             repair=lambda write: write.product(a.covariate, b.covariate),
         )
+        needed = self._needed(measured, sums[:, 1:, :, own], (channel, column), levels[0])
+        detectable = beside_own_noise(needed, self._columns.shape[1]) / spreads[channel, column]
         return Description(
-            f"{a.name}:{b.name}", effect, profile, words, scale.is_small(shift), guess, explanation
+            f"{a.name}:{b.name}",
+            effect,
+            profile,
+            words,
+            scale.is_small(shift),
+            guess,
+            explanation,
+            float(detectable * scale.per_sd),
         )
+
+    def _needed(self, measured: Measured, null: Array, cell: tuple, level: float) -> float:
+        """Return the shift, in sd, that one of a pair's sums needs to stand out among all pairs."""
+        by_pair, squares = self._by_pair(measured)[:, 1:], np.square(null).sum(axis=(2, 3))
+        critical = bounds(by_pair.max(axis=2), level)[1]
+        if self._are_single(measured):
+            return shift_of_part(null[..., *cell], squares, critical)
+        roots = np.cbrt(squares)
+        return shift_of_part(
+            null[..., *cell], squares, (roots.mean() + critical * roots.std()) ** 3
+        )
+
+    def _are_single(self, measured: Measured) -> bool:
+        """Say whether each pair has one sum, so that their squares are on one scale already."""
+        return self._standard(measured)[1].size == len(self._starts)
 
     def _standard(self, measured: Measured) -> tuple[Array, Array]:
         return measured.once((self, "standard"), lambda: self._standardised(measured))
@@ -176,11 +201,9 @@ class _Pairs(Probe):
         """Put pairs of any number of columns on one normal scale, by the cube root of their χ²."""
         sums = self._standard(measured)[0]
         roots = np.einsum("asck,asck->ask", sums, sums)
-        if len(self._starts) < roots.shape[2]:
-            roots = np.add.reduceat(roots, self._starts, axis=2)
-        elif sums.shape[2] == 1:
+        if self._are_single(measured):
             return roots
-        roots = np.cbrt(roots)
+        roots = np.cbrt(np.add.reduceat(roots, self._starts, axis=2))
         null = roots[:, 1:]
         return (roots - null.mean(axis=(0, 1))) / np.maximum(null.std(axis=(0, 1)), 1e-9)
 

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from modelcheck.diagnoses.base import BAND_PROB, Description, Explanation, Feature, Measured, Probe
+from modelcheck.diagnoses.detectable import Detectable, Lead
 from modelcheck.diagnoses.repairs.writer import Change, Writer
 from modelcheck.diagnoses.words import Words
 from modelcheck.results.finding import Profile
@@ -93,6 +94,8 @@ class LinearProbe(Probe):
 
     Attributes
     ----------
+    detectable, lead
+        The size of a fault, from the shift that it must bring to the contrast of that number.
     absorbed_below
         If the refit leaves less than this share of the first contrast's variance, the model fits it
         by construction. An unfinished refit leaves up to the default.
@@ -114,6 +117,8 @@ class LinearProbe(Probe):
     explanation: Callable[[Measured], Explanation] | Explanation = field(
         default_factory=Explanation
     )
+    detectable: Detectable = lambda measured, lead: np.nan
+    lead: int = 0
 
     @property
     def features(self) -> list[Feature]:
@@ -123,16 +128,25 @@ class LinearProbe(Probe):
         return [*(contrast.feature for contrast in self.contrasts), *shown, *scale]
 
     def statistics(self, measured: Measured) -> tuple[Array, Array]:
-        scale = np.ones(1)
-        if self.studentised_by:
-            own = measured.raw(self.studentised_by)
-            # Never below the usual variance, lest a nearly constant set stand out.
-            scale = 1 / np.sqrt(np.maximum(own, np.median(own, axis=1, keepdims=True) + 1e-12))
-        found = [
-            c.reduced(project(measured.adjusted(c.feature), c.matrix) * scale)
-            for c in self.contrasts
-        ]
+        found = [c.reduced(self._projected(measured, c)) for c in self.contrasts]
         return np.stack(found, axis=-1), np.array([c.weight for c in self.contrasts])
+
+    def _projected(self, measured: Measured, contrast: Contrast) -> Array:
+        values = project(measured.adjusted(contrast.feature), contrast.matrix)
+        if feature := self.studentised_by:
+            return values * measured.once(
+                ("scale", feature.name), lambda: _scale(measured, feature)
+            )
+        return values
+
+    def _lead(self, measured: Measured, levels: Array) -> Lead:
+        contrast = self.contrasts[self.lead]
+        null = self._projected(measured, contrast)[:, 1:]
+        if contrast.reduction == "norm":
+            return Lead.of_squares(null, levels[self.lead])
+        # A probe's sums in one direction are nearly one test, so their levels add up.
+        alike = [other.reduction == contrast.reduction for other in self.contrasts]
+        return Lead.of_sum(contrast.reduced(null), levels[alike].sum())
 
     def is_absorbed(self, measured: Measured) -> bool:
         first = self.contrasts[0]
@@ -142,7 +156,7 @@ class LinearProbe(Probe):
             before, after = first.reduced(before), first.reduced(after)
         return is_absorbed(before, after, self.absorbed_below)
 
-    def describe(self, measured: Measured, strongest: int) -> Description:
+    def describe(self, measured: Measured, strongest: int, levels: Array) -> Description:
         picture = self.contrasts[strongest].picture or self.picture
         explanation = self.explanation(measured) if callable(self.explanation) else self.explanation
         return Description(
@@ -152,4 +166,11 @@ class LinearProbe(Probe):
             self.words,
             guess=self.guess,
             explanation=explanation,
+            detectable=self.detectable(measured, self._lead(measured, levels)),
         )
+
+
+def _scale(measured: Measured, variance: Feature) -> Array:
+    own = measured.raw(variance)
+    # Never below the usual variance, lest a nearly constant set stand out.
+    return 1 / np.sqrt(np.maximum(own, np.median(own, axis=1, keepdims=True) + 1e-12))

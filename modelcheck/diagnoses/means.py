@@ -108,12 +108,16 @@ class _Means(Probe):
         each, weights = np.array([x for x, _ in self._each(measured)]), self._each(measured)[0][1]
         return np.concatenate([each.max(axis=0), each.sum(axis=0)], axis=2), np.tile(weights, 2)
 
-    def describe(self, measured: Measured, strongest: int) -> Description:
+    def describe(self, measured: Measured, strongest: int, levels: Array) -> Description:
         channel, strongest = 0, strongest % len(self.channels[0].contrasts)
         if len(self.channels) > 1:
             channel = int(np.argmax([x[:, 0, strongest].mean() for x, _ in self._each(measured)]))
         probe = self.channels[channel]
-        seen, scale = probe.describe(measured, strongest), self.residuals.scales[channel]
+        own_levels = levels.reshape(-1, len(probe.contrasts)).sum(axis=0) / len(self.channels)
+        seen, scale = (
+            probe.describe(measured, strongest, own_levels),
+            self.residuals.scales[channel],
+        )
         # Discrete and shrunken scores vary less than a standard normal does.
         variance = measured.raw(probe.features[-1])[:, 1:].mean()
         spread = max(float(np.sqrt(variance)), 1e-12)
@@ -125,9 +129,12 @@ class _Means(Probe):
         surely = float((np.abs(profile.values) - profile.band).max()) / spread
         words = self._worded(seen.words, self.residuals.categories[channel])
         if scale.ratio == "an odds ratio":
-            words = replace(words, size=f"typically by {scale.phrase(effect * scale.per_sd)}")
+            words = replace(words, size=lambda x: f"typically by {scale.phrase(x * scale.per_sd)}")
         return seen._replace(
-            effect=effect, words=words, small=scale.is_small(max(effect, surely / _LOCAL))
+            effect=effect,
+            detectable=seen.detectable / spread,
+            words=words,
+            small=scale.is_small(max(effect, surely / _LOCAL)),
         )
 
     def _worded(self, words: Words, category: str) -> Words:

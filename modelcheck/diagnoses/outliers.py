@@ -17,12 +17,14 @@ from modelcheck.diagnoses.base import (
     Probe,
     Skipped,
 )
+from modelcheck.diagnoses.detectable import Lead
 from modelcheck.diagnoses.linear import Contrast, LinearProbe
 from modelcheck.diagnoses.words import Words, worst_labels
 from modelcheck.references.base import Sets
 from modelcheck.results.finding import Profile
 from modelcheck.runtime.arguments import Array
 from modelcheck.stats.amendments import marginal
+from modelcheck.stats.ranking.sensitivity import MARGIN, beside_own_noise
 
 _N_WORST = 10
 _UNLIKELY = "Some observations fall in a category that the model all but rules out"
@@ -64,7 +66,13 @@ class Outliers(BaseDiagnosis):
             lambda measured: float(measured.raw(_FARTHEST)[:, 0].mean()),
             self.words if context.has_spread else replace(self.words, headline=_UNLIKELY),
             explanation=_OF_AMOUNTS if context.has_spread else _OF_CATEGORIES,
+            detectable=_one_outlier,
         )
+
+
+def _one_outlier(measured: Measured, lead: Lead) -> float:
+    critical = lead.critical + measured.raw(_FARTHEST)[:, 1:].mean()
+    return beside_own_noise(critical + MARGIN, measured.run.request.subject.outcome.size)
 
 
 def _worst_observations(measured: Measured) -> Profile:

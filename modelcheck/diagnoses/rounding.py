@@ -35,6 +35,7 @@ from modelcheck.stats.heaping import (
     piles,
     recording_unit,
 )
+from modelcheck.stats.ranking.sensitivity import MARGIN, bounds, with_own_chance
 
 # Rounding to less than this share of the noise adds under 0.4% to its variance.
 _HARMLESS = 0.2
@@ -42,6 +43,8 @@ _HARMLESS = 0.2
 _COARSE = 0.8
 _COMMONEST = (5, 10)
 _LARGEST_SPIKE = 200
+# Continuous replicates never tie, so this floor stands for their spread.
+_LEAST_SPREAD = 0.7
 # A point mass has no gain on the scale of a density. This puts it after any strong fault.
 _GAIN = 12.0
 _WORDS = Words(
@@ -189,8 +192,7 @@ class _Heaps(Probe):
 
     def _standardised(self, measured: Measured) -> Array:
         values = measured.adjusted(self.feature)
-        # Continuous replicates never tie, so the floor stands for their spread.
-        return values / np.maximum(values[:, 1:].std(axis=(0, 1)), 0.7)
+        return values / np.maximum(values[:, 1:].std(axis=(0, 1)), _LEAST_SPREAD)
 
     def statistics(self, measured: Measured) -> tuple[Array, Array]:
         values, (columns, weights) = self._standardised(measured), zip(*self._parts(), strict=True)
@@ -198,7 +200,7 @@ class _Heaps(Probe):
             weights
         )
 
-    def describe(self, measured: Measured, strongest: int) -> Description:
+    def describe(self, measured: Measured, strongest: int, levels: Array) -> Description:
         own = self._parts()[strongest][0]
         worst = int(own[self._standardised(measured)[:, 0, own].mean(axis=0).argmax()])
         profile = View(
@@ -214,6 +216,17 @@ class _Heaps(Probe):
         explanation = (
             Explanation(follows=OF_THE_LIKELIHOOD) if is_spike else Explanation(gain=_GAIN)
         )
+        effect = max(0.0, float(profile.values[worst]))
+        detectable = self._detectable(measured, levels[0])
         return Description(
-            "", max(0.0, float(profile.values[worst])), profile, words, explanation=explanation
+            "", effect, profile, words, explanation=explanation, detectable=detectable
         )
+
+    def _detectable(self, measured: Measured, level: float) -> float:
+        """Size the commonest kind of heap, which is the first statistic's."""
+        own, n = self._parts()[0][0], measured.run.request.subject.outcome.size
+        critical = bounds(self._standardised(measured)[:, 1:, own].max(axis=2), level)[1]
+        spreads = np.maximum(
+            measured.adjusted(self.feature)[:, 1:, own].std(axis=(0, 1)), _LEAST_SPREAD
+        )
+        return with_own_chance(critical + MARGIN, n * (spreads * self.to_shares[own]).max()) / n

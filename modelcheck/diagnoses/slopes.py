@@ -29,6 +29,7 @@ from modelcheck.results.finding import Profile
 from modelcheck.runtime.arguments import Array
 from modelcheck.stats.amendments import structure
 from modelcheck.stats.amendments.working import Gain, Working
+from modelcheck.stats.ranking.sensitivity import bounds, first_reaching
 
 # A covariate with less of its variance within the groups has no slope there.
 _WITHIN = 0.02
@@ -38,7 +39,7 @@ _FITTED = 0.6
 _MOST_ENTRIES = 20_000_000
 _MOST_SHOWN = 200
 # Slopes and an autoregression can fit short series nearly alike, and slopes are the simpler.
-_PREFERENCE = 1.15
+_PREFERENCE = 1.2
 _NAMED_WEIGHT = 4.0
 _WORDS = Words(
     headline="", size="", advice="Let it vary by group, as in ({by}).", where=worst_labels
@@ -216,7 +217,7 @@ class _Slopes(Probe):
             alone, both._replace(value=both.value + fan.value - 1), key=lambda gain: gain.value
         )
 
-    def describe(self, measured: Measured, strongest: int) -> Description:
+    def describe(self, measured: Measured, strongest: int, levels: Array) -> Description:
         term, residuals, group = self.term, self.sums.residuals, self.grouping.covariate
         own = slice(*self.sums.starts[self.number : self.number + 2])
         sums, information = self.sums(residuals.observed(measured))[own], self.sums.information[own]
@@ -261,4 +262,18 @@ class _Slopes(Probe):
                 preference=_PREFERENCE,
                 repair=self._repair,
             ),
+            self._detectable(measured, self.sums.information[own], levels[0]) * in_units,
         )
+
+    def _detectable(self, measured: Measured, information: Array, level: float) -> float:
+        """Varying slopes scale the sum of squares, and the variance by which it is divided."""
+        mean = measured.raw(self.feature)[:, 1:].mean()
+        low, critical = bounds(measured.adjusted(self.feature)[:, 1:], level)
+        first, second, third, fourth = (np.sum(information**k) for k in range(1, 5))
+        variance = np.geomspace(0.01, 100, 80) * first / second
+        expected = 1 + variance * second / first
+        # The larger groups count for more and more, which makes the sum less steady.
+        unsteady = np.sqrt(1 + (2 * third + variance * fourth) * variance / second) / expected
+        rows = len(self.grouping.codes) - self.grouping.size * bool(self.grouping.effects)
+        reached = (mean + low * unsteady) * expected / (1 + variance * first / rows)
+        return first_reaching(np.sqrt(variance), reached, mean + critical)

@@ -25,10 +25,11 @@ from modelcheck.diagnoses.base import (
     Probe,
     Skipped,
 )
+from modelcheck.diagnoses.detectable import Lead
 from modelcheck.diagnoses.repairs.writer import Writer
 from modelcheck.diagnoses.residuals import residuals_of
 from modelcheck.diagnoses.terms import Term, guess_among, is_alike, terms_of
-from modelcheck.diagnoses.words import Words, literal, worst_labels
+from modelcheck.diagnoses.words import Words, worst_labels
 from modelcheck.model.design.covariate import Covariate
 from modelcheck.model.outcome import Support
 from modelcheck.references.base import Sets
@@ -157,7 +158,7 @@ class _Changing(Probe):
             weights.append(1.0)
         return np.stack([np.vecdot(part, part) for part in parts], axis=2), np.array(weights)
 
-    def describe(self, measured: Measured, strongest: int) -> Description:
+    def describe(self, measured: Measured, strongest: int, levels: Array) -> Description:
         scores, term, stages = self._differences(measured), self.term, self.stages
         steady = scores @ (stages.places - stages.places.mean())
         column = int(
@@ -180,31 +181,32 @@ class _Changing(Probe):
             band=band_of_curves(null[:500] @ to_slopes, BAND_PROB),
             labels=stages.labels,
         )
-        change = float(np.ptp(slopes))
-        if strongest != 1:
-            per_place = steady[:, 0, column].mean() / (steady[:, 1:, column].var() + 1e-300)
-            change = float(
-                abs(per_place)
-                * np.ptp(stages.places)
-                * stages.per_score
-                * (1 if is_numeric else np.ptp(term.columns[column]))
-            )
-        per = " per sd" if is_numeric else ""
-        size = f"its {self.diagnosis.ratio}{per} changes {np.exp(min(change, 50)):.3g}-fold"
+        # The change over all the stages for each sd by which the steady score moves.
+        spreads = steady[:, 1:].std(axis=(0, 1)) + 1e-300
+        per_sd = np.ptp(stages.places) * stages.per_score / spreads[column]
+        per_sd *= 1 if is_numeric else np.ptp(term.columns[column])
+        change = abs(steady[:, 0, column].mean()) / spreads[column] * per_sd
+        change = np.ptp(slopes) if strongest == 1 else change
+        ratio = f"{self.diagnosis.ratio}{' per sd' * is_numeric}"
         explanation = Explanation(
             amendment=partial(_along_term, term),
             gain=float(self.statistics(measured)[0][:, 0, strongest].mean()) / 2,
             follows=frozenset({"mean", "interaction"}),
             repair=partial(self.diagnosis.repair, term.covariate),
         )
-        words = replace(self.diagnosis.words, size=literal(size), small=np.log(_SMALL_RATIO))
+        words = replace(
+            self.diagnosis.words,
+            size=lambda x: f"its {ratio} changes {np.exp(min(x, 50)):.3g}-fold",
+            small=np.log(_SMALL_RATIO),
+        )
         return Description(
             self.by,
-            change,
+            float(change),
             profile,
             words,
             guess=guess_among(term.covariate),
             explanation=explanation,
+            detectable=float(Lead.of_squares(steady[:, 1:] / spreads, levels[0]).shift * per_sd),
         )
 
 

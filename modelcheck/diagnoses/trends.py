@@ -18,6 +18,7 @@ from modelcheck.diagnoses.base import (
     Probe,
     Skipped,
 )
+from modelcheck.diagnoses.detectable import Lead
 from modelcheck.diagnoses.linear import Contrast, LinearProbe, View, project
 from modelcheck.diagnoses.repairs.writer import Writer
 from modelcheck.diagnoses.residuals import mean_residuals_of
@@ -32,12 +33,15 @@ from modelcheck.stats.amendments import structure
 from modelcheck.stats.amendments.working import Gain, Working
 from modelcheck.stats.binning import N_BINS, BinSums
 from modelcheck.stats.curves import polynomials, smoother
+from modelcheck.stats.ranking.sensitivity import beside_own_noise
 from modelcheck.stats.scores.normal import sums_by_bin
 
 # Sums for more groups than this, for every replicate, would fill the memory.
 _MOST_GROUPS = 5000
 # Most departures are simple curves, so each degree counts this much less than the last.
 _DECAY = 0.3
+# A plain square of a covariate keeps about this share of its size in the polynomials of the bins.
+_CAPTURED = 0.94
 # The fitted values mostly repeat what the covariates show, and name no term to add. So they get
 # less of the level, and must gain more to be taken as a cause.
 _FITTED_WEIGHT, _FITTED_PREFERENCE = 0.7, 0.8
@@ -55,6 +59,8 @@ class Trend(BaseDiagnosis):
         The change of the ``quantity`` for a unit change of the residual.
     wiggly
         The weight of a free curve beside that of a simple one.
+    inflation
+        How much a fault adds to the residual's variance, over the square of its shift.
     follows
         The diagnoses of which it is a symptom.
     degree, fixed, varying
@@ -65,6 +71,7 @@ class Trend(BaseDiagnosis):
     quantity: str
     unit: float
     wiggly: float
+    inflation: float = 1.0
     follows: frozenset[str] = frozenset()
     degree: int
     fixed: Callable[..., Gain]
@@ -116,6 +123,7 @@ class Trend(BaseDiagnosis):
 
     def _probe(self, sums: Feature, variance: Feature, axis: Axis, n: int) -> LinearProbe:
         contrasts, basis, counts = [], 1 / np.sqrt(axis.counts), axis.counts
+        lead, decay = 0, np.ones(len(counts))
         if axis.labels:
             view = View(sums, self.unit / counts, axis.name, self.quantity, labels=axis.labels)
             weight = 1.0 if axis.positions is None else 0.5
@@ -129,8 +137,8 @@ class Trend(BaseDiagnosis):
                 partial(_in_place, view, axis, shown),
                 polynomials(axis.positions, counts),
             )
-            simple = curves * np.sqrt(_DECAY) ** np.arange(curves.shape[1])
-            contrasts.append(Contrast(sums, simple, picture=picture))
+            lead, decay = len(contrasts), np.sqrt(_DECAY) ** np.arange(curves.shape[1])
+            contrasts.append(Contrast(sums, curves * decay, picture=picture))
             if not axis.labels:
                 basis = curves
                 if curves.shape[1] > 3:
@@ -157,7 +165,18 @@ class Trend(BaseDiagnosis):
                 preference=_FITTED_PREFERENCE if is_fitted else 1.0,
                 repair=partial(self.repair, axis),
             ),
+            detectable=partial(self._detectable, variance, decay, n),
+            lead=lead,
         )
+
+    def _detectable(
+        self, variance: Feature, decay: Array, n: int, measured: Measured, lead: Lead
+    ) -> float:
+        """Size the simplest curve that the model lacks, or differences between the groups."""
+        spread = np.sqrt(measured.raw(variance)[:, 1:].mean())
+        kept = lead.null.std() / decay[lead.column] + 1e-300
+        shift = beside_own_noise(lead.shift, n / self.inflation)
+        return float(self.unit * spread * shift / (_CAPTURED * kept * np.sqrt(n)))
 
     def _amendment(self, axis: Axis, measured: Measured, working: Working) -> Gain:
         codes = axis.codes_in(measured.run.samples[0].observed)[0]
@@ -181,6 +200,8 @@ class Spread(Trend):
     name = "spread"
     # A change of spread by a fraction s changes z² by 2 s.
     quantity, unit, wiggly = "relative spread, data minus model", 0.5, 0.1
+    # A changing spread makes the tails heavy.
+    inflation = 3.5
     # Under overdispersion and under inflated zeros, the spread of counts grows with their mean.
     follows = frozenset({"dispersion", "zeros"})
     degree, fixed, varying = (

@@ -25,6 +25,8 @@ class Words:
     ----------
     headline, advice
         For a positive effect, and for a negative one unless their ``_if_less`` forms are given.
+    size
+        It may also be a function of the effect.
     small
         Effects below this rarely change a conclusion.
     where
@@ -32,7 +34,7 @@ class Words:
     """
 
     headline: str
-    size: str
+    size: str | Callable[[float], str]
     advice: str
     small: float = 0.0
     where: Callable[[Profile], str] = nowhere
@@ -44,7 +46,8 @@ class Words:
         headline = (effect < 0 and self.headline_if_less) or self.headline
         advice = (effect < 0 and self.advice_if_less) or self.advice
         fields = {"by": by, "effect": effect, "size": abs(effect)}
-        return headline.format(**fields), self.size.format(**fields), advice.format(**fields)
+        size = self.size(effect) if callable(self.size) else self.size.format(**fields)
+        return headline.format(**fields), size, advice.format(**fields)
 
 
 def literal(text: str) -> str:

@@ -13,6 +13,7 @@ from modelcheck.diagnoses.base import (
     Probe,
     Skipped,
 )
+from modelcheck.diagnoses.detectable import as_added
 from modelcheck.diagnoses.linear import Contrast, LinearProbe, View, both_ways, by_sign, mean_effect
 from modelcheck.diagnoses.words import Words
 from modelcheck.model.outcome import Support
@@ -55,6 +56,8 @@ class Zeros(BaseDiagnosis):
                     repair=by_sign(measured, plain, one, "zeros", "fewer zeros"),
                 ),
                 absorbed_below=_ZEROS_FITTED,
+                detectable=as_added(plain, context.n),
+                lead=2,
             )
 
 
@@ -62,5 +65,6 @@ def _excess_zeros(sets: Sets) -> Array:
     """Count the unexpected zeros, and weigh them as the score test for zero inflation does."""
     chance, zero = sets.judge.zero_probability(sets.params, sets.values), sets.y == 0
     excess = zero if chance is None else zero - chance
+    excess = sets.scores.weighted(excess)
     weights = 1.0 if chance is None else 1 / (chance + _RARE_ZERO)
     return np.stack([excess.sum(axis=1), (excess * weights).sum(axis=1)], axis=1)

@@ -98,8 +98,8 @@ def from_datatree(tree: xr.DataTree, function: str | None = None) -> Result:
     tree
         A saved result, or a fit that was checked with ``extend_inferencedata=True``.
     function
-        Which of a fit's results: ``"check"``, ``"pvalue"``, ``"mmd_check"`` or ``"ksd_check"``.
-        By default it is the one stored last.
+        Which of a fit's results: ``"check"``, ``"impact"``, ``"pvalue"``, ``"mmd_check"`` or
+        ``"ksd_check"``. By default it is the one stored last.
     """
     if not isinstance(tree, xr.DataTree):
         raise TypeError(

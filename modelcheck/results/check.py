@@ -14,6 +14,7 @@ from modelcheck.results.text import brief_list
 
 COLUMNS = ("variable", "diagnosis", "by", "effect", "pvalue", "adjusted_pvalue")
 _MOST_PRINTED = 3
+_EVERYDAY = ("mean", "dispersion", "skew")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -163,7 +164,7 @@ class CheckResult(Result):
             elif finding.repair:
                 closing.append(f"Repair: {finding.repair}")
         if not flagged and self.findings:
-            closing.append(f"Closest to a misfit: {self.findings[0].title}.")
+            closing.append(f"Closest to a misfit: {self.findings[0].title}.{self._ruled_out()}")
             if self.by_construction:
                 closing.append(
                     f"Fitted by construction, so not criticised: {', '.join(self.by_construction)}."
@@ -179,6 +180,16 @@ class CheckResult(Result):
             closing.append(f"Not examined: {optional}.")
         closing += [f"Note: {note}" for note in self.notes]
         return basis, shown, closing + [self.consequence] * bool(self.consequence)
+
+    def _ruled_out(self) -> str:
+        """Say how large two faults must be to be found: the closest one, and an everyday one."""
+        known = [f for f in self.findings if not np.isnan(f.detectable)]
+        everyday = [f for name in _EVERYDAY for f in known[1:] if f.diagnosis == name]
+        sizes = [
+            f"{f.title} ({f.detectable_size or 'only if gross, if at all'})"
+            for f in known[:1] + everyday[:1]
+        ]
+        return f" Found four times in five: {', '.join(sizes)}." if sizes else ""
 
     def _could_be_examined(self) -> str:
         by_remedy: dict[str, dict[str, None]] = {}

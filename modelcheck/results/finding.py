@@ -78,6 +78,10 @@ class Finding(Result):
     repair
         For a flagged finding, the change to make, as text to paste: a new formula or family for a
         Bambi model, or some lines for a PyMC model. It is empty if there is none to give.
+    detectable, detectable_size
+        The size of a fault that this row would have flagged four times in five, in the units of
+        ``effect`` and in words. It is infinite if the data are too few for
+        any but a gross fault, and NaN if it is not known.
     """
 
     variable: str
@@ -94,6 +98,8 @@ class Finding(Result):
     profile: Profile
     explained_by: str = ""
     repair: str = ""
+    detectable: float = np.nan
+    detectable_size: str = ""
 
     @property
     def title(self) -> str:

@@ -206,7 +206,7 @@ def _surveyed(subject: ModelledSubject, weights: Array) -> ModelledSubject:
         "the refit, and any strata or clusters of the survey are ignored."
     )
     restriction = Restriction(
-        "survey weights may depend on the response", SUMS_OF_SCORES, fitted=True
+        "survey weights may depend on the response", SUMS_OF_SCORES | {"zeros"}, fitted=True
     )
     return restricted(subject, restriction, note, [] if plain else alike)
 

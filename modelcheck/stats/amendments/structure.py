@@ -70,7 +70,7 @@ def varying_shift(groups: Array, columns: Array | None, working: Working) -> Gai
 def autoregression(
     earlier: Callable[[Array, int], Array], lags: Sequence[int], rho: float, working: Working
 ) -> Gain:
-    """Let each score follow the one ``lags[0]`` before it by up to ``rho``; remove all ``lags``.
+    """Let each score follow the one ``lags[0]`` before it by about ``rho``; remove all ``lags``.
 
     Any intercepts of groups are fitted anew, as they would have taken up a part of the dependence.
     """
@@ -99,9 +99,9 @@ def autoregression(
             len(z) * (determinant - np.log(information).sum() / 2 - count / 2 * np.log(squares))
         )
 
-    gain = max(
-        map(log_likelihood, np.clip(rho, -0.95, 0.95) * np.array([0.3, 0.6, 1.0]))
-    ) - log_likelihood(0.0)
+    # The intercepts of short series hide up to a third of the autocorrelation.
+    tried = np.clip(rho * np.array([0.3, 0.6, 1.0, 1.25, 1.5]), -0.95, 0.95)
+    gain = max(map(log_likelihood, tried)) - log_likelihood(0.0)
     pasts = lambda channel: np.array([earlier(channel, lag) for lag in lags])  # noqa: E731
     return Gain(max(0.0, gain), 1, on_other_scores(pasts, working).left)
 

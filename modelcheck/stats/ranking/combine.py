@@ -33,6 +33,11 @@ class Ranking:
     by_statistic: Array
     by_question: Array
     overall: Array
+    shares: Array
+
+    def levels(self, alpha: float) -> Array:
+        """Return the p-value at which each statistic alone would be significant overall."""
+        return self.shares * np.exp(-critical_value(np.sort(self.overall[:, 1:], axis=None), alpha))
 
     def alone(self, question: int, tail: TailRule = tail_probability) -> Tail:
         """Return a question's p-value, had it been the only one."""
@@ -57,7 +62,7 @@ def rank(
     weighted = evidence(statistics) + np.log(shares / shares.sum())
     starts = np.cumsum([0, *sizes[:-1]])
     by_question = np.logaddexp.reduceat(weighted, starts, axis=2)
-    return Ranking(weighted, by_question, by_question.max(axis=2))
+    return Ranking(weighted, by_question, by_question.max(axis=2), shares / shares.sum())
 
 
 def sidak(pvalue: float, share: float) -> float:
@@ -83,6 +88,25 @@ def evidence(statistics: Array) -> Array:
     return found
 
 
+def critical_value(ordered: Array, level: float) -> float:
+    """Return the value at which the tail of a sorted null sample falls to ``level``."""
+    threshold, scale, n_top = _exponential_tail(ordered)
+    if level * len(ordered) >= n_top:
+        return float(ordered[-min(int(level * len(ordered)) + 1, len(ordered))])
+    return float(threshold + scale * np.log(n_top / len(ordered) / max(level, 1e-300)))
+
+
+def _exponential_tail(ordered: Array) -> tuple[Array, Array, int]:
+    """Return where the tail of each sorted column starts, its mean excess, and its length."""
+    n_sets = len(ordered)
+    n_top = min(n_sets - 1, max(_FEWEST_IN_TAIL, int(_TAIL_SHARE * n_sets)))
+    threshold = ordered[-n_top - 1]
+    # The very largest may be a gross misfit, which must not flatten its own tail.
+    scale = np.minimum(ordered[-n_top:], ordered[-2]).mean(axis=0) - threshold
+    least = np.maximum(0.03 * (ordered[-2] - ordered[0]) / np.log(n_sets), 1e-9)
+    return threshold, np.maximum(scale, least), n_top
+
+
 def _log_tails(statistics: Array, sample: Array) -> Array:
     """Use ranks for the bulk, and for the top few an exponential tail fitted to ``sample``.
 
@@ -90,13 +114,7 @@ def _log_tails(statistics: Array, sample: Array) -> Array:
     p-value could fall below columns / sets. The fit treats all sets alike, so it bears on power
     alone.
     """
-    n_sets = len(sample)
-    ordered = np.sort(sample, axis=0)
-    n_top = min(n_sets - 1, max(_FEWEST_IN_TAIL, int(_TAIL_SHARE * n_sets)))
-    threshold = ordered[-n_top - 1]
-    # The very largest may be a gross misfit, which must not flatten its own tail.
-    scale = np.minimum(ordered[-n_top:], ordered[-2]).mean(axis=0) - threshold
-    scale = np.maximum(scale, np.maximum(0.03 * (ordered[-2] - ordered[0]) / np.log(n_sets), 1e-9))
+    threshold, scale, _ = _exponential_tail(np.sort(sample, axis=0))
     above = np.maximum(np.count_nonzero(statistics > threshold, axis=0), 1) / len(statistics)
     excess = (statistics - threshold) / scale
     return np.where(excess > 1e-9, excess - np.log(above), -np.log(upper_tails(statistics)))

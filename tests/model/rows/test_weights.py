@@ -35,6 +35,18 @@ def test_the_other_checks_find_overdispersion_under_survey_weights(function, rng
     assert_power([result.pvalue for result in found], 0.6)
 
 
+def test_zeros_are_counted_with_their_survey_weights(rng):
+    fit, model = cases.survey(rng, informative=True)
+    [zeros] = quick(fit, model, diagnoses="zeros").findings
+    # The sample has far fewer zeros than the population, which the weights restore.
+    x, count = model["x"].get_value(), model["count"].get_value()
+    means = fit["posterior"].to_dataset().mean()
+    chance = np.exp(-np.exp(float(means["a"]) + float(means["b"]) * x))
+    assert zeros.effect == pytest.approx(
+        np.average((count == 0) - chance, weights=model["w"].get_value()), abs=0.01
+    )
+
+
 def test_a_bambi_table_gives_the_verdict_of_its_long_data(rng):
     table = cases.frequency_table(rng)
     table["share"] = table["w"] / table.groupby("x")["w"].transform("sum")
