@@ -46,8 +46,8 @@ def spelling_of(subject: "ModelledSubject") -> Spelling:
         law = "ZeroInflatedPoisson"
     names = {"observed": "data"}
     if own in model.observed_RVs and hasattr(own.owner.op, "dist_params"):
-        # A truncated distribution cannot list its parameters.
-        listed = own.owner.op.dist_params(own.owner) if own.owner.op.ndims_params else ()
+        # Not every distribution can list its parameters.
+        listed = own.owner.op.dist_params(own.owner) if law in _PARAMETERS else ()
         inputs = [model.rvs_to_values[own], *listed]
         for role, variable in zip(("observed", *_PARAMETERS.get(law, ())), inputs, strict=False):
             while not variable.name and made_by(variable, Op.TRANSPOSE, Op.CAST, Op.SPECIFY_SHAPE):
