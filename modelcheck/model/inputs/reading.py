@@ -1,6 +1,7 @@
 """From what a user passes to the variables under check."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -28,6 +29,9 @@ def read_subjects(
     # Imported here, so that stored replicates are checked without loading PyMC.
     from modelcheck.model.inputs.effects import with_effects
     from modelcheck.model.inputs.fitted import fitted_subjects
+    from modelcheck.model.inputs.written.variables import with_potentials_observed
 
+    source, notes = with_potentials_observed(source, var_names, potentials == "prior")
     options = {"seed": seed, "need_fit": need_fit, "holdout": holdout, "potentials": potentials}
-    return with_effects(partial(fitted_subjects, source, **options), source.model, var_names)
+    subjects = with_effects(partial(fitted_subjects, source, **options), source.model, var_names)
+    return [replace(subject, notes=(*notes, *subject.notes)) for subject in subjects]

@@ -16,6 +16,7 @@ from pytensor.graph import Variable
 
 from modelcheck.model.forms import form_of
 from modelcheck.model.graph.densities import derived
+from modelcheck.model.graph.families import parameters, rebuilt
 from modelcheck.model.graph.nodes import ModelGraph, Node, function_of
 from modelcheck.model.inputs.fitted import as_really_drawn
 from modelcheck.model.inputs.modelled import ModelledSubject
@@ -26,8 +27,6 @@ from modelcheck.model.rows.stacking import Stacking
 from modelcheck.model.rows.surgery import (
     known,
     observed_as,
-    parameters,
-    rebuilt,
     values_of,
     with_variable,
 )

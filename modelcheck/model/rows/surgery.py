@@ -7,29 +7,12 @@ import numpy as np
 from pytensor.graph import Variable
 from pytensor.graph.traversal import walk
 from pytensor.tensor import TensorType
-from pytensor.tensor.random.op import RandomVariable
 
 from modelcheck.model.graph.nodes import ModelGraph, Node, is_random, known_value
 from modelcheck.model.inputs.modelled import ModelledSubject
 from modelcheck.model.likelihood import Likelihood
 from modelcheck.model.outcome import Outcome
 from modelcheck.runtime.arguments import Array, Params
-
-
-def parameters(dist: Variable) -> list[tuple[Variable, int]] | None:
-    """List a distribution's parameters with their core dimensions, if it can be built anew."""
-    op = dist.owner.op
-    if getattr(op, "ndim_supp", None) != 0 or getattr(op, "ndims_params", None) is None:
-        return None
-    if not isinstance(op, RandomVariable) and not hasattr(op, "rv_op"):
-        return None
-    return list(zip(op.dist_params(dist.owner), op.ndims_params, strict=True))
-
-
-def rebuilt(dist: Variable, params: Sequence[Variable], n: int) -> Variable:
-    """Return ``n`` values from the family of ``dist``, with other parameters."""
-    op = dist.owner.op
-    return (op if isinstance(op, RandomVariable) else op.rv_op)(*params, size=(n,))
 
 
 def known(likelihood: Likelihood, part: Variable) -> Array | None:

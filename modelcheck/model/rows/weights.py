@@ -18,6 +18,7 @@ from pytensor.graph.traversal import toposort
 from modelcheck.model.design.columns import Column
 from modelcheck.model.forms import form_of
 from modelcheck.model.graph.densities import derived, logp_graph
+from modelcheck.model.graph.families import parameters, rebuilt
 from modelcheck.model.graph.nodes import ModelGraph, Node, operations
 from modelcheck.model.inputs.modelled import ModelledSubject
 from modelcheck.model.inputs.subject import Restriction
@@ -36,8 +37,6 @@ from modelcheck.model.rows.surgery import (
     known,
     observed_as,
     only_rows,
-    parameters,
-    rebuilt,
     two_points,
     with_variable,
 )

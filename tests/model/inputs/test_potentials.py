@@ -14,8 +14,8 @@ from tests.zoo import as_fit
     [
         (lambda mu, y: pm.math.switch(mu > -5, 0, -np.inf), "constraint"),
         (lambda mu, y: -(mu**2), "taken as part of the prior"),
-        (lambda mu, y: 7 * pm.logccdf(pm.Normal.dist(mu), 2), None),
-        (lambda mu, y: pm.logp(pm.Normal.dist(mu), np.arange(5.0)), None),
+        (lambda mu, y: -40 * pm.logccdf(pm.Normal.dist(mu), -3), None),
+        (lambda mu, y: -((np.arange(5.0) - mu) ** 2), None),
         (lambda mu, y: -(y**2), None),
     ],
 )
@@ -31,6 +31,17 @@ def test_a_potential_is_never_ignored(rng, term, outcome):
     else:
         assert outcome in str(quick(idata, model, rng))
         assert quick(idata, model, rng, potentials="prior").calibration == "calibrated"
+
+
+def test_a_likelihood_term_that_is_declared_a_prior_is_not_calibrated(rng):
+    y = rng.normal(size=40)
+    with pm.Model() as model:
+        mu = pm.Normal("mu")
+        pm.Normal("y", mu, observed=y)
+        pm.Potential("extra", 7 * pm.logccdf(pm.Normal.dist(mu), 2))
+    result = quick(as_fit({"mu": rng.normal(y.mean(), 0.15, 400)}), model, rng, potentials="prior")
+    assert (result.calibration, result.n_observations) == ("approximate", 40)
+    assert "looks like a likelihood" in str(result)
 
 
 def test_prior_draws_obey_transforms_and_potentials():

@@ -1,0 +1,1 @@
+"""Likelihoods that are written as a Potential, read as the variables that they stand for."""
