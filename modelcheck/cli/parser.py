@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
+from modelcheck.model.inputs.foreign import refuse_unconverted
 from modelcheck.version import __version__
 
 _STATUS = (
@@ -33,7 +34,7 @@ def build_parser() -> ArgumentParser:
         return commands.add_parser(name, help=summary, description=description, epilog=_STATUS)
 
     check = command("check", "test one saved fit")
-    check.add_argument("fit", type=Path, metavar="FIT.nc", help="a netCDF file or a zarr store")
+    check.add_argument("fit", type=_fit, metavar="FIT.nc", help="a netCDF file or a zarr store")
     check.add_argument(
         "--model",
         metavar="FILE.py:NAME",
@@ -51,7 +52,7 @@ def build_parser() -> ArgumentParser:
     _add_shared(check, "the p-value")
 
     compare = command("compare", "rank several fits to the same data, and test each")
-    compare.add_argument("fits", type=Path, nargs="+", metavar="FIT.nc", help="two or more fits")
+    compare.add_argument("fits", type=_fit, nargs="+", metavar="FIT.nc", help="two or more fits")
     compare.add_argument(
         "--model",
         action="append",
@@ -98,6 +99,15 @@ def _add_output(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print JSON instead of the verdict")
     parser.add_argument("--seed", type=_natural, metavar="N", help="make the run repeatable")
+
+
+def _fit(text: str) -> Path:
+    # Said here, or several chains' files would only be called too many arguments.
+    try:
+        refuse_unconverted(text)
+    except (ValueError, OSError) as error:
+        raise ArgumentTypeError(str(error).rstrip(".")) from error
+    return Path(text)
 
 
 def _natural(text: str) -> int:

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from modelcheck.model.inputs.foreign import refuse_unconverted
+
 # As ``model``, this asks for stored replicates even inside a ``with model:`` block.
 NO_MODEL = object()
 _BAMBI_ROWS = "__obs__"
@@ -70,6 +72,7 @@ def open_fit(idata: Any) -> xr.DataTree | None:
     """Return ``idata`` as a DataTree, opening it lazily if it is a netCDF or zarr path."""
     if idata is None or isinstance(idata, xr.DataTree):
         return idata
+    refuse_unconverted(idata)
     if not isinstance(idata, str | os.PathLike):
         raise TypeError(
             f"idata must be an InferenceData (an xarray.DataTree) or the path of one, not "
