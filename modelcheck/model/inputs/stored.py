@@ -6,6 +6,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from modelcheck.model.inputs.foreign import CONVERSIONS
+from modelcheck.model.inputs.generated import (
+    DOUBTFUL_NAMES,
+    LIKELIHOOD_NAMES,
+    PLAIN_NAMES,
+    sorted_out,
+)
 from modelcheck.model.inputs.labels import SAMPLE_DIMS, aligned
 from modelcheck.model.inputs.source import Source
 from modelcheck.model.inputs.subject import Subject, choose
@@ -13,8 +20,8 @@ from modelcheck.model.outcome import Outcome
 from modelcheck.runtime.arguments import Array, require_finite
 
 # What Stan users call the replicates and the log-likelihood of a variable.
-_REPLICATE_NAMES = ("{}", "{}_rep", "{}rep", "{}_hat", "{}_pred", "{}_ppc", "{}_sim", "{}_tilde")
-_LIKELIHOOD_NAMES = ("{}", "log_lik_{}", "{}_log_lik", "log_lik", "log_likelihood")
+_REPLICATE_NAMES = ("{}", *PLAIN_NAMES, *DOUBTFUL_NAMES)
+_LIKELIHOOD_NAMES = ("{}", *LIKELIHOOD_NAMES)
 # Bambi names a response by its formula, and its predict ignores what these calls add to the model.
 _IGNORED_BY_BAMBI = ("censored(", "truncated(", "weighted(")
 
@@ -60,15 +67,14 @@ class StoredSubject(Subject):
 def stored_subjects(source: Source, var_names: Any) -> list[StoredSubject]:
     """Return the observed variables that have replicates."""
     tree = xr.DataTree() if source.tree is None else source.tree
-    groups = {name: child.to_dataset() for name, child in tree.children.items()}
+    groups = sorted_out({name: child.to_dataset() for name, child in tree.children.items()})
     predictive: list[str] = [
         name for name in ("posterior_predictive", "prior_predictive") if name in groups
     ]
     if "observed_data" not in groups or not predictive:
         raise ValueError(
             "There is no model, and idata lacks stored replicates: it needs the groups "
-            f"observed_data and posterior_predictive, but has {list(groups)}. Pass model=, call "
-            "from within `with model:`, or add them with pm.sample_posterior_predictive."
+            f"observed_data and posterior_predictive, but has {list(groups)}. {_remedy(groups)}"
         )
     observed = groups["observed_data"]
     found = {
@@ -120,6 +126,16 @@ def stored_subjects(source: Source, var_names: Any) -> list[StoredSubject]:
             )
         )
     return subjects
+
+
+def _remedy(groups: dict[str, xr.Dataset]) -> str:
+    library = groups.get("posterior", xr.Dataset()).attrs.get("inference_library")
+    if library in CONVERSIONS:
+        return f"Convert the fit with {CONVERSIONS[library]}."
+    return (
+        "Pass model=, call from within `with model:`, or add them with "
+        "pm.sample_posterior_predictive."
+    )
 
 
 def _outcome(name: str, data: xr.DataArray, replicates: Draws) -> Outcome:

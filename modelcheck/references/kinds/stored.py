@@ -77,7 +77,8 @@ def stored(request: Request[StoredSubject], kind: str) -> Reference:
         paired=paired,
         observed_judge=scoring.data,
     )
-    read = f"The replicates of {outcome.name} are {group}_predictive[{replicates.array.name!r}]."
+    home = f"{group}_predictive" if f"{group}_predictive" in tree.children else group
+    read = f"The replicates of {outcome.name} are {home}[{replicates.array.name!r}]."
     if group == "prior":
         return Reference(group, "exact", [anchor], (read,))
     doubts = [note for note in (divergence_note(tree), _unmixed(data)) if note]
