@@ -8,6 +8,7 @@ The size is read from checks of correct data. Fresh data then get a fault of tha
 import sys
 import zlib
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -153,6 +154,12 @@ def draw_binary_curve(rng, size):
     return {"x": x, "response": 1 * (rng.random(len(x)) < expit(eta))}
 
 
+def draw_steady_odds(rng, size):
+    x = np.arange(2 * structure.N) % 2 - 0.5
+    below = expit([-1.1, 0, 1.1] - x[:, None] * (0.7 + size * np.array([-0.5, 0, 0.5])))
+    return {"x": x, "response": (rng.random((len(x), 1)) > below).sum(axis=1)}
+
+
 def fair_die(response):
     pm.Categorical("y", np.full(4, 0.25) + 0 * pm.Normal("unused"), observed=response)
 
@@ -199,7 +206,9 @@ CASES = {
     "hazards": Case(
         "proportional hazards", of_structure("hazards, Weibull", lambda s: s / (1.3 * LOG_TIMES))
     ),
-    "odds": Case("proportional odds", of_structure("odds, logit")),
+    "odds": Case(
+        "proportional odds", drawn(replace(structure.FAULTS["odds, logit"], draw=draw_steady_odds))
+    ),
     "outcomes": Case("correlated outcomes", of_structure("outcomes, normal and Poisson")),
 }
 # The field's correlation over the pairs that the effect is measured on: a site and its six nearest.

@@ -21,6 +21,9 @@ type Curve = Literal["line", "log", "square", "cube", "spline"]
 
 # A more flexible curve must gain this much for each further column, which is about p < 0.01.
 _WORTH_A_COLUMN = 3.5
+# Behind a link function, a strong square leaves some of a cube in the scores. So the more flexible
+# curves count for this share of their gain, and the next check shows if one is needed after all.
+_TRUSTED: dict[Curve, float] = {"cube": 0.85, "spline": 0.8}
 
 
 @dataclass(frozen=True)
@@ -123,7 +126,7 @@ class Writer:
 
         def worth(curve: Curve) -> float:
             gain = fixed_shift(np.array(options[curve]), working)
-            return gain.value - _WORTH_A_COLUMN * gain.size
+            return gain.value * _TRUSTED.get(curve, 1.0) - _WORTH_A_COLUMN * gain.size
 
         return max((curve for curve in options if curve not in had), key=worth, default="spline")
 
