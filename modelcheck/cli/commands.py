@@ -92,7 +92,13 @@ def _compare(arguments: Namespace) -> Any:
     fits = [_open(path) for path in paths]
     models = [None if spec == "-" else load_model(spec) for spec in specs]
     entries = dict(zip(names, zip(fits, models, strict=True), strict=True))
-    return mc.compare(entries, var_name=arguments.var, **_shared(arguments))
+    return mc.compare(
+        entries,
+        var_name=arguments.var,
+        leave_out=arguments.leave_out,
+        min_observations=arguments.min_observations,
+        **_shared(arguments),
+    )
 
 
 def _demo(arguments: Namespace) -> Any:

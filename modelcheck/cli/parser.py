@@ -62,6 +62,18 @@ def build_parser() -> ArgumentParser:
     compare.add_argument(
         "--var", metavar="NAME", help="the observed variable, if there are several"
     )
+    compare.add_argument(
+        "--leave-out",
+        metavar="WHAT",
+        help="observation, future, or the name of a grouping (default: future for a time series, "
+        "and otherwise observation)",
+    )
+    compare.add_argument(
+        "--min-observations",
+        type=_natural,
+        metavar="N",
+        help="the steps that are given before the future is left out (default: a fifth)",
+    )
     _add_shared(compare, "the p-value of the first-ranked model")
 
     demo = command("demo", "fit and test two models of Newcomb's speed-of-light measurements")

@@ -1,6 +1,6 @@
 """Several models of the same data, side by side."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from textwrap import indent
@@ -13,6 +13,12 @@ from modelcheck.results.check import CheckResult
 
 # Below this, ArviZ does not trust a difference in elpd whatever its standard error.
 _LEAST_GAP = 4
+CRITERIA = {
+    "loo": "LOO",
+    "logo": "leave-one-group-out",
+    "lfo": "leave-future-out",
+    "one-step": "one-step-ahead",
+}
 
 
 class ComparisonWarning(UserWarning):
@@ -35,6 +41,12 @@ class Comparison(Result):
         ``pvalue`` of their being equally far, with Holm's ``adjusted_pvalue`` over all pairs.
     bandwidth, covariates
         The common kernel's lengthscale, in the response's units, and the covariates that it sees.
+    method, scoring
+        What was left out: ``"loo"`` for an observation, ``"logo"`` for a group, ``"lfo"`` for the
+        future, or ``"one-step"`` for one step's term of a series; and any details, in words.
+    lead_holds
+        Whether the first model's lead would stand with every unreliable estimate at its least
+        favourable.
     notes
         What a reader must know to trust the ranking.
     random_seed
@@ -48,6 +60,9 @@ class Comparison(Result):
     n_observations: int
     bandwidth: float | None = None
     covariates: tuple[str, ...] = ()
+    method: str = "loo"
+    scoring: tuple[str, ...] = ()
+    lead_holds: bool = False
     notes: tuple[str, ...] = ()
     random_seed: int
 
@@ -63,8 +78,18 @@ class Comparison(Result):
 
     @property
     def ranked(self) -> bool:
-        """Whether LOO could rank the models."""
+        """Whether cross-validation could rank the models."""
         return bool(self.table["elpd"].notna().all())
+
+    @property
+    def reliable(self) -> bool:
+        """Whether the first rank rests on estimates that can be trusted."""
+        return self.ranked and (self.lead_holds or not self.table["warning"].any())
+
+    @property
+    def criterion(self) -> str:
+        """The name of the method, as it goes before "elpd"."""
+        return CRITERIA[self.method]
 
     @property
     def verdict(self) -> str:
@@ -83,7 +108,13 @@ class Comparison(Result):
         if not self.ranked:
             return f"The models cannot be ranked by LOO. {fit}"
         rest = self.table.iloc[1:]
-        near = rest.index[rest["elpd_diff"].abs() < np.maximum(2 * rest["dse"], _LEAST_GAP)]
+        near = rest.index[rest["elpd_diff"].abs() < _clear_gap(rest)]
+        if not self.reliable:
+            doubted = rest["warning"] | self.table["warning"].iloc[0] | rest.index.isin(near)
+            return (
+                f"The ranking is unreliable: {self.best} comes first, but is not clearly better "
+                f"than {_listed(list(rest.index[doubted]))}. {fit}"
+            )
         doubt = f", but not clearly better than {_listed(list(near))}" if len(near) else ""
         return f"{self.best} predicts best{doubt}. {fit}"
 
@@ -135,7 +166,7 @@ class Comparison(Result):
         return lines
 
     def _details(self) -> list[str]:
-        return self.closest() + [f"Note: {note}" for note in self.notes]
+        return [*self.scoring, *self.closest(), *(f"Note: {note}" for note in self.notes)]
 
     def __str__(self) -> str:
         head = [self.verdict, self.overview().to_string(), *self._details()]
@@ -153,6 +184,17 @@ class Comparison(Result):
             f"<p><strong>{escape(self.verdict)}</strong></p>{self.overview().to_html(border=0)}"
             f"<p>{'<br>'.join(map(escape, self._details()))}</p>{each}</div>"
         )
+
+
+def lead_holds(table: pd.DataFrame, least_leads: Sequence[float]) -> bool:
+    """Say whether the least lead over each rival would be worded as the estimated one is."""
+    rest = table.iloc[1:]
+    needed = np.where(rest["elpd_diff"].abs() >= _clear_gap(rest), _clear_gap(rest), 0)
+    return bool((np.array(least_leads) >= needed).all())
+
+
+def _clear_gap(table: pd.DataFrame) -> pd.Series:
+    return np.maximum(2 * table["dse"], _LEAST_GAP)
 
 
 def _listed(names: list[str]) -> str:

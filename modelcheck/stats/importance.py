@@ -27,3 +27,12 @@ def leave_one_out_weights(log_likelihood: Array, efficiency: float = 1.0) -> tup
         smoothed = array_stats.psislw(values[tailed], r_eff=efficiency, axis=-1)
         log_weights[tailed], shapes[tailed] = smoothed
     return log_weights, shapes
+
+
+def summed_by_fold(terms: Array, folds: Array, n_folds: int) -> Array:
+    """Add up the columns of ``terms`` in each fold, leaving out those whose fold is -1."""
+    from scipy.sparse import csr_array
+
+    kept = np.flatnonzero(folds >= 0)
+    summer = csr_array((np.ones(len(kept)), (folds[kept], kept)), shape=(n_folds, len(folds)))
+    return (summer @ terms.T).T

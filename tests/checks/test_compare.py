@@ -170,7 +170,7 @@ def test_unreliable_loo_warns():
 
 
 @pytest.mark.parametrize(
-    ("name", "ranked", "stein"),
+    ("name", "independent", "stein"),
     [
         ("gamma", True, True),
         ("bernoulli", True, True),
@@ -179,13 +179,14 @@ def test_unreliable_loo_warns():
         ("ar", False, False),
     ],
 )
-def test_other_likelihoods(name, ranked, stein):
+def test_other_likelihoods(name, independent, stein):
     model, truth = zoo.simulated(name, 0)
     wobble = 1 + 0.01 * np.random.default_rng(0).normal(size=200)
     fit = zoo.as_fit({key: np.multiply.outer(wobble, value) for key, value in truth.items()})
     found = mc.compare({"a": (fit, model), "b": (fit, model)}, n_replicates=100, random_seed=0)
     table = found.summary()
-    assert found.ranked == ranked == table["mmd"].notna().all()
+    assert found.ranked
+    assert table["mmd"].notna().all() == independent
     assert table["ksd"].notna().all() == stein
     assert not (table["ksd"].abs() > 3 * table["ksd_se"]).any()
     assert not (found.closeness["pvalue"] < 0.001).any()

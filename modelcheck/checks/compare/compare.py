@@ -1,37 +1,39 @@
 """Which model predicts best, and does any of them fit?"""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 
 from modelcheck.checks.check import check
 from modelcheck.checks.compare.covariates import factor_of, own_covariates, with_rivals_covariates
 from modelcheck.checks.compare.distance import Entry, closeness, common_kernel, distances
-from modelcheck.checks.compare.loo import leave_one_out, no_ranking, ranking, relative_efficiency
+from modelcheck.checks.compare.loo import no_ranking, ranking
+from modelcheck.checks.compare.plan import FEWEST_FOLDS, Plan, Readers, Rows, plan_of
+from modelcheck.checks.compare.scores import in_blocks, score_of, spread
 from modelcheck.model.design.covariate import Covariate
-from modelcheck.model.inputs.pointwise import Pointwise, pointwise_of
+from modelcheck.model.inputs.pointwise import pointwise_of
 from modelcheck.model.inputs.reading import read_subjects
 from modelcheck.model.inputs.shared_rows import shared_rows
 from modelcheck.model.inputs.source import NO_MODEL
 from modelcheck.model.inputs.subject import only
+from modelcheck.model.rows.recognition import with_parts_joined
 from modelcheck.results.check import CheckResult
-from modelcheck.results.comparison import Comparison, ComparisonWarning
+from modelcheck.results.comparison import CRITERIA, Comparison, ComparisonWarning, lead_holds
 from modelcheck.runtime.arguments import Array, require_finite
 from modelcheck.runtime.blocks import run_blocks
 from modelcheck.runtime.settings import keeping_warnings
 from modelcheck.runtime.streams import RandomSeed, Stream, resolve_seed, stream
 
 MOST_OBSERVATIONS = 200_000
-_FEWEST_UNITS = 5
-_LOO_VALUES = 40_000_000
 _KERNEL_VALUES = 2_000_000
-_BLOCK_VALUES = 2**20
+_NO_DISTANCES = pd.DataFrame(columns=["mmd", "mmd_se", "ksd", "ksd_se"], dtype=float)
+# Tells the random stream of a model's refits from that of its replicates.
+_REFITS = 1
 
 
 @keeping_warnings()
@@ -39,6 +41,8 @@ def compare(
     models: Mapping[str, Any],
     *,
     var_name: str | None = None,
+    leave_out: Any = None,
+    min_observations: int | None = None,
     by: Any = None,
     order: Any = None,
     potentials: str = "auto",
@@ -50,7 +54,7 @@ def compare(
 ) -> Comparison:
     """Rank models of the same observations, and test whether each one fits.
 
-    The ranking is ArviZ's, by Pareto-smoothed leave-one-out cross-validation. Each model also gets
+    The ranking is ArviZ's, by Pareto-smoothed cross-validation. Each model also gets
     a `check` on the covariates of all the models, and its squared MMD and KSD on a kernel common
     to all: the posterior mean of ``Σ_{i≠j} <r_i, r_j> / (n (n - 1))``, where r_i is row i's
     residual in the kernel's features. Each pair of models is tested for lying equally far from the
@@ -65,6 +69,14 @@ def compare(
         missing log-likelihood is computed from the model. Nothing passed in is changed.
     var_name
         The observed variable, if the models have several.
+    leave_out
+        What each model must predict without having seen it: ``"observation"``, ``"future"``, or a
+        grouping, by its name in any model's data or as a label for each observation. By default it
+        is the future if a model is a time series, and otherwise an observation. Latent values that
+        belong only to what is left out are integrated over.
+    min_observations
+        How many steps are given before the future is first left out. By default it is a fifth of
+        them, or all but the last 1000.
     by
         Covariates besides those found in the models, for the checks and for the kernel.
     order, potentials, alpha, n_replicates, random_seed, progressbar, executor
@@ -81,10 +93,11 @@ def compare(
     for name, (idata, model) in fits.items():
         with _blaming(name):
             found = read_subjects(idata, model, var_name, seed=seed, potentials=potentials)
-            readers[name] = pointwise_of(only(found))
+            readers[name] = pointwise_of(only(with_parts_joined(found, stream(seed, Stream.ROWS))))
             covariates[name] = own_covariates(readers[name].subject, by)
     rows = shared_rows({name: reader.subject for name, reader in readers.items()})
-    units = _coarsest_units(readers, rows)
+    _require_few_enough(len(next(iter(rows.values()))))
+    plan = plan_of(readers, rows, leave_out, min_observations, order)
     options = {"order": order, "potentials": potentials, "alpha": alpha} | work
     checks = {}
     for name, (idata, model) in fits.items():
@@ -98,26 +111,29 @@ def compare(
                 random_seed=seed,
                 **options,
             )
-    fields: dict[str, Any] = {}
-    if units.max() + 1 < _FEWEST_UNITS:
+    fields: dict[str, Any] = {"closeness": closeness({})}
+    measured = _NO_DISTANCES
+    if plan.folds.max() + 1 < FEWEST_FOLDS:
         table = no_ranking(sorted(checks, key=lambda name: -checks[name].pvalue))
         notes = [
-            f"The likelihood has fewer than {_FEWEST_UNITS} independent terms, as in a time series "
-            "or a marginal Gaussian process, so none can be left out. Models are ordered by "
-            "p-value."
+            f"The likelihood has fewer than {FEWEST_FOLDS} terms that can be told apart, so none "
+            "can be left out. Models are ordered by p-value."
         ]
     else:
-        table, notes, fields = _measure(readers, rows, units, covariates, seed, work)
-    notes += _doubts(readers, checks)
+        table, notes, about = _rank(readers, rows, plan, seed, work)
+        fields |= about
+        # Their standard errors need parts of the data that are independent.
+        if plan.method in ("loo", "logo"):
+            measured, about = _measure(readers, rows, plan.folds, covariates, seed, progressbar)
+            fields |= about
+    notes += _doubts(readers, checks, plan)
     for note in notes:
         warnings.warn(note, ComparisonWarning, stacklevel=3)
-    fields.setdefault("closeness", closeness({}))
-    blank = {name: np.nan for name in ("mmd", "mmd_se", "ksd", "ksd_se") if name not in table}
     return Comparison(
-        table=table.assign(**blank).rename_axis("model"),
+        table=table.join(measured).rename_axis("model"),
         checks={name: checks[name] for name in table.index},
         alpha=float(alpha),
-        n_observations=len(units),
+        n_observations=len(plan.folds),
         notes=tuple(notes),
         random_seed=seed,
         **fields,
@@ -154,47 +170,62 @@ def _blaming(name: str) -> Iterator[None]:
         raise kind(f"Model {name!r}: {error}") from error
 
 
-def _coarsest_units(readers: Mapping[str, Pointwise], rows: Mapping[str, Array]) -> Array:
-    """Number the parts of the data that every model's likelihood can leave out, such as rows."""
-    n = len(next(iter(rows.values())))
+def _require_few_enough(n: int) -> None:
     if n > MOST_OBSERVATIONS:
         raise ValueError(
             f"The models have {n:,} observations, and compare takes at most "
             f"{MOST_OBSERVATIONS:,}. Use check on each model, or fit a subsample."
         )
-    each = [
-        np.unique(readers[name].units[own], return_inverse=True)[1] for name, own in rows.items()
+
+
+def _rank(
+    readers: Readers, rows: Rows, plan: Plan, seed: int, work: dict[str, Any]
+) -> tuple[pd.DataFrame, list[str], dict[str, Any]]:
+    """Return ArviZ's table, warnings about it, and the result's fields on how it was made."""
+    scores = {}
+    for i, (name, reader) in enumerate(readers.items()):
+        with _blaming(name):
+            rng = stream(seed, Stream.COMPARISON, i, _REFITS)
+            scores[name] = score_of(reader, rows[name], plan, rng, work | {"seed": seed})
+    table, notes = ranking({name: score.estimate for name, score in scores.items()})
+    notes += [
+        f"The {CRITERIA[plan.method]} estimate of {name} is unreliable: {doubt}."
+        for name in table.index
+        for doubt in scores[name].doubts
     ]
-    return min(each, key=np.max)
+    scoring = [plan.text] * bool(plan.text) + [
+        f"In {name}, the values of {', '.join(score.integrated)} that belong to what is left out "
+        "are integrated over."
+        for name, score in scores.items()
+        if score.integrated
+    ]
+    least_leads = [scores[table.index[0]].floor - scores[name].ceiling for name in table.index[1:]]
+    fields = {"method": plan.method, "scoring": tuple(scoring)}
+    return table, notes, fields | {"lead_holds": lead_holds(table, least_leads)}
 
 
 def _measure(
-    readers: Mapping[str, Pointwise],
-    rows: Mapping[str, Array],
+    readers: Readers,
+    rows: Rows,
     units: Array,
     covariates: Mapping[str, tuple[Covariate, ...]],
     seed: int,
-    work: dict[str, Any],
-) -> tuple[pd.DataFrame, list[str], dict[str, Any]]:
-    """Return the table of LOO, MMD and KSD, warnings about it, and the result's other fields."""
-    loos, entries, n = {}, {}, len(units)
+    progressbar: bool,
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """Return the models' MMD and KSD, and the result's fields about them."""
+    entries, n = {}, len(units)
     for i, (name, reader) in enumerate(readers.items()):
-        draws = _spread(reader.n_draws, _LOO_VALUES // n)
+        if not reader.can_sample:
+            continue
+        draws = spread(reader.n_draws, int(np.clip(_KERNEL_VALUES // n, 100, 1000)))
+        sample = partial(reader.replicates, rng=stream(seed, Stream.COMPARISON, i))
+        summed = partial(reader.summed, folds=reader.of_terms(rows[name], units))
         with _blaming(name):
-            values = _log_likelihood(reader, draws, rows[name], units)
-            efficiency = relative_efficiency(reader.parameters())
-            if len(draws) < reader.n_draws:
-                efficiency = min(1.0, efficiency * reader.n_draws / len(draws))
-            loos[name] = leave_one_out(values, efficiency, seed=seed, **work)
-            kept = _spread(len(draws), int(np.clip(_KERNEL_VALUES // n, 100, 1000)))
-            if reader.can_sample:
-                sample = partial(reader.replicates, rng=stream(seed, Stream.COMPARISON, i))
-                replicates = _in_blocks(sample, draws[kept], n)[:, rows[name]]
-                require_finite("The replicates", replicates, "Draw them again.")
-                entries[name] = Entry(reader, rows[name], draws[kept], replicates, values[kept])
-    table, notes = ranking(loos)
+            replicates = in_blocks(sample, draws, n)[:, rows[name]]
+            require_finite("The replicates", replicates, "Draw them again.")
+        entries[name] = Entry(reader, rows[name], draws, replicates, in_blocks(summed, draws, n))
     if not entries:
-        return table, notes, {}
+        return _NO_DISTANCES, {}
     factors = [factor_of(c, rows[name]) for name, own in covariates.items() for c in own]
     kernel = common_kernel(entries, factors)
     names = tuple(dict.fromkeys(c.name for own in covariates.values() for c in own))
@@ -202,43 +233,20 @@ def _measure(
         partial(distances, kernel, units),
         list(entries.values()),
         seed=seed,
-        progressbar=work["progressbar"],
+        progressbar=progressbar,
         description="Measuring distances",
         threads=False,
     )
-    mmds, ksds = (dict(zip(entries, column, strict=True)) for column in zip(*found, strict=True))
-    for label, estimates in (("mmd", mmds), ("ksd", ksds)):
-        ordered = [estimates.get(name) for name in table.index]
-        table[label] = [x.value if x else np.nan for x in ordered]
-        table[f"{label}_se"] = [x.standard_error if x else np.nan for x in ordered]
+    numbers = [
+        [number for x in pair for number in ((x.value, x.standard_error) if x else (np.nan,) * 2)]
+        for pair in found
+    ]
+    mmds = {name: mmd for name, (mmd, _) in zip(entries, found, strict=True)}
     fields = {"closeness": closeness(mmds), "bandwidth": kernel.bandwidth, "covariates": names}
-    return table, notes, fields
+    return pd.DataFrame(numbers, list(entries), _NO_DISTANCES.columns), fields
 
 
-def _log_likelihood(reader: Pointwise, draws: Array, rows: Array, units: Array) -> Array:
-    """Return the log-likelihood of each unit, (draws, units)."""
-    terms, first = np.unique(reader.units[rows], return_index=True)
-    summer = csr_array((np.ones(len(terms)), (units[first], np.arange(len(terms)))))
-
-    def summed(block: Array) -> Array:
-        values = reader.log_likelihood(block)[:, terms]
-        require_finite("The log-likelihood", values, "Check that the model allows all the data.")
-        return (summer @ values.T).T
-
-    return _in_blocks(summed, draws, len(units))
-
-
-def _in_blocks(function: Callable[[Array], Array], draws: Array, n: int) -> Array:
-    size = max(1, _BLOCK_VALUES // n)
-    return np.concatenate([function(draws[i : i + size]) for i in range(0, len(draws), size)])
-
-
-def _spread(total: int, most: int) -> Array:
-    count = min(total, most)
-    return np.arange(count) * total // count
-
-
-def _doubts(readers: Mapping[str, Pointwise], checks: Mapping[str, CheckResult]) -> list[str]:
+def _doubts(readers: Readers, checks: Mapping[str, CheckResult], plan: Plan) -> list[str]:
     notes = []
     if len({reader.subject.outcome.discrete for reader in readers.values()}) > 1:
         notes.append(
@@ -246,9 +254,10 @@ def _doubts(readers: Mapping[str, Pointwise], checks: Mapping[str, CheckResult])
             "densities, which is sound only where a density changes little within one unit."
         )
     flagged = (finding for result in checks.values() for finding in result.flagged)
-    if any(finding.diagnosis == "serial dependence" for finding in flagged):
+    if plan.method == "loo" and any(x.diagnosis == "serial dependence" for x in flagged):
         notes.append(
             "Neighbouring observations depend on each other, so the standard errors of LOO, MMD "
-            "and KSD, and the test of which model is closer, may overstate the evidence."
+            "and KSD, and the test of which model is closer, may overstate the evidence. "
+            'Try leave_out="future", or a grouping.'
         )
     return notes

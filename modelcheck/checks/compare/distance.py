@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from modelcheck.model.inputs.pointwise import Pointwise
+from modelcheck.model.inputs.predictive.base import Pointwise
 from modelcheck.runtime.arguments import Array
 from modelcheck.stats.relative_fit import CommonKernel, Estimate, Factor, holm
 

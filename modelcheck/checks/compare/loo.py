@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 import xarray as xr
 from arviz_stats import compare
 from arviz_stats.base import array_stats
-from arviz_stats.utils import ELPDDataLOO
+from arviz_stats.utils import ELPDData, ELPDDataLOO
 from scipy.special import logsumexp
 
 from modelcheck.runtime.arguments import Array
@@ -51,21 +52,19 @@ def leave_one_out(log_likelihood: Array, efficiency: float, **work: Any) -> ELPD
         good_k=good_k,
         elpd_i=xr.DataArray(elpd, dims="observation"),
         pareto_k=xr.DataArray(shapes, dims="observation"),
+        p_loo_i=xr.DataArray(in_sample - elpd, dims="observation"),
     )
 
 
-def ranking(estimates: Mapping[str, ELPDDataLOO]) -> tuple[pd.DataFrame, list[str]]:
+def ranking(estimates: Mapping[str, ELPDData]) -> tuple[pd.DataFrame, list[str]]:
     """Return ArviZ's table, best first, and its warnings."""
+    # Only differences between models are read, and a whole group's density would round to zero.
+    top = np.max([x.elpd_i.values for x in estimates.values()], axis=0)
+    relative = {name: replace(x, elpd_i=x.elpd_i - top) for name, x in estimates.items()}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        table = compare(dict(estimates), round_to="none")
+        table = compare(relative, round_to="none")
     notes = [" ".join(str(w.message).split()) for w in caught if w.category is UserWarning]
-    notes += [
-        f"The LOO estimate of {name} is unreliable: {table.loc[name, 'diag_elpd']}. Some "
-        "observations sway the fit too much to be left out by reweighting."
-        for name in table.index
-        if estimates[name].warning
-    ]
     table = table[["rank", *NUMBERS, "diag_diff", "diag_elpd"]]
     table = table.astype(dict.fromkeys(NUMBERS, float) | {"diag_diff": str, "diag_elpd": str})
     return table.assign(warning=[estimates[name].warning for name in table.index]), notes

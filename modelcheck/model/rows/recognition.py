@@ -18,6 +18,17 @@ if TYPE_CHECKING:
     from modelcheck.model.inputs.modelled import ModelledSubject
 
 
+def with_parts_joined(subjects: Sequence[Subject], rng: np.random.Generator) -> list[Subject]:
+    """Make one variable of any that are the exact and the censored cases of one."""
+    if isinstance(subjects[0], StoredSubject):
+        return list(subjects)
+    from modelcheck.model.rows.split import joined
+
+    modelled = cast("Sequence[ModelledSubject]", subjects)
+    wholes = [x if x.latent else joined(x, "calibrated", rng) or x for x in modelled]
+    return list({subject.outcome.name: subject for subject in wholes}.values())
+
+
 def as_generated(subjects: Sequence[Subject], kind: str, rng: np.random.Generator) -> list[Subject]:
     """Return the subjects to check. Several that are parts of one variable become one."""
     if isinstance(subjects[0], StoredSubject):
