@@ -50,13 +50,17 @@ class NoJudge:
 
 @dataclass(frozen=True)
 class Sets:
-    """A batch of data sets with their parameters. The first ``n_observed`` are the real data."""
+    """A batch of data sets with their parameters. The first ``n_observed`` are the real data.
+
+    ``numbers`` counts the others among their anchor's replicates, and is empty outside a run.
+    """
 
     outcome: Outcome
     values: Array
     params: Params
     judge: Judge
     n_observed: int = 0
+    numbers: range = range(0)
     _shared: dict[str, Any] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -83,6 +87,8 @@ class Sets:
 
 # Reduces a batch to named features, each with one row for each set.
 type Measure = Callable[[Sets], dict[str, Array]]
+# Features whose names start so bear on no p-value, and may cover only an anchor's first sets.
+PICTURE = "picture"
 
 
 @dataclass(frozen=True, kw_only=True)

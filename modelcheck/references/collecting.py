@@ -88,7 +88,7 @@ def _block(
     fit: dict[str, Array] = {}
     if anchor.refitter:
         params, fit = anchor.refitter(params, values)
-    features = measure(Sets(outcome, values, params, anchor.judge, n_observed))
+    features = measure(Sets(outcome, values, params, anchor.judge, n_observed, rows))
     if n_observed and anchor.observed_judge:
         alone = measure(Sets(outcome, values[:1], params, anchor.observed_judge, 1))
         features = {name: np.concatenate([alone[name], x[1:]]) for name, x in features.items()}
@@ -105,7 +105,10 @@ def _joined(outcome: Outcome, anchor: Anchor, blocks: list[_Block]) -> AtAnchor:
     def join(parts: list[dict[str, Array]]) -> dict[str, Array]:
         split = [(part, block.n_observed) for part, block in zip(parts, blocks, strict=True)]
         return {
-            name: np.concatenate([x[name][:k] for x, k in split] + [x[name][k:] for x, k in split])
+            name: np.concatenate(
+                [x[name][:k] for x, k in split if name in x]
+                + [x[name][k:] for x, k in split if name in x]
+            )
             for name in parts[0]
         }
 

@@ -1,13 +1,13 @@
 """Cross any reference with any measure."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import attrgetter
 
 import numpy as np
 
-from modelcheck.references.base import AtAnchor, Measure, Reference, Request, Sets
+from modelcheck.references.base import PICTURE, AtAnchor, Measure, Reference, Request, Sets
 from modelcheck.references.collecting import collect
 from modelcheck.results.omission import Omission
 from modelcheck.results.pvalue import weakest
@@ -119,9 +119,14 @@ def pilot_sets(reference: Reference, request: Request) -> Sets:
 def measured(reference: Reference, request: Request, measure: Measure) -> Run:
     """Draw the replicates, and measure every set."""
     samples = collect(reference, measure, request)
-    if reference.fallback and (fallback := reference.fallback(samples)):
+    if reference.fallback and (fallback := reference.fallback([*map(_tested, samples)])):
         return measured(fallback, request, measure)
     return Run(request, reference, samples, measure)
+
+
+def _tested(sample: AtAnchor) -> AtAnchor:
+    features = {name: x for name, x in sample.features.items() if not name.startswith(PICTURE)}
+    return replace(sample, features=features)
 
 
 def disagreement(standardised: Array) -> float:

@@ -1,16 +1,16 @@
 """What the MMD and KSD checks share: their kernels, one p-value from them all, and the result."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from modelcheck.checks.kernel.pictures import PICTURE, DataPicture, score_witness
+from modelcheck.checks.kernel.pictures import DataPicture, score_witness
 from modelcheck.model.design.design import Design
-from modelcheck.references.base import AtAnchor, Reference, Request, Sets
+from modelcheck.references.base import PICTURE, Reference, Request, Sets
 from modelcheck.references.conflict import NOTABLE_LEVEL, prior_conflict
 from modelcheck.references.engine import Run, disagreement, measured, pilot_sets
 from modelcheck.results.kernel_check import KernelCheckResult
@@ -70,8 +70,6 @@ def kernel_check(
     if not reference.multiplied:
         first, pilot = next(iter(design.covariates), None), pilot_sets(reference, request)
         picture = DataPicture(outcome.name, subject.y, pilot.y, outcome.discrete, first)
-    if reference.fallback:
-        reference = replace(reference, fallback=partial(_without_picture, reference.fallback))
     run = measured(reference, request, partial(_measure, discrepancy, kernels, picture))
     features = {name: run.adjusted(name) for name in run.samples[0].features if name != PICTURE}
     found = _rank_kernels(kernels, features, run)
@@ -190,14 +188,6 @@ def _measure(
 ) -> dict[str, Array]:
     features = kernels.features(discrepancy.terms(sets))
     return features | {PICTURE: picture.measure(sets.y)} if picture else features
-
-
-def _without_picture(
-    fallback: Callable[[Sequence[AtAnchor]], Reference | None], samples: Sequence[AtAnchor]
-) -> Reference | None:
-    """Let a reference judge only the features that the p-value rests on."""
-    tested = [{k: x for k, x in sample.features.items() if k != PICTURE} for sample in samples]
-    return fallback([replace(s, features=x) for s, x in zip(samples, tested, strict=True)])
 
 
 def _is_informative(component: Component, features: dict[str, Array], run: Run) -> bool:

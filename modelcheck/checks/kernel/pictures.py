@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from modelcheck.model.design.covariate import Covariate
-from modelcheck.references.base import AtAnchor
+from modelcheck.references.base import PICTURE, AtAnchor
 from modelcheck.results.kernel_check import GroupedWitness
 from modelcheck.results.witness import Witness
 from modelcheck.runtime.arguments import Array
@@ -17,7 +17,6 @@ from modelcheck.stats.kernels.radial import KERNELS
 from modelcheck.stats.kernels.witness_grid import grid_axes, simultaneous_band
 from modelcheck.stats.scores.normal import GRID, sums_by_bin
 
-PICTURE = "picture"
 _MOST_SETS = 600
 _MOST_GROUPS = 120
 _MOST_MODEL_ROWS = 5000
