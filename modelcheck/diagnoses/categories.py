@@ -53,7 +53,11 @@ class Categories(BaseDiagnosis):
             ),
             lambda measured: float(np.abs(measured.observed(counts)).max() / n),
             self.words,
-            explanation=Explanation(follows=frozenset({"mean", "proportional odds"})),
+            explanation=lambda measured: Explanation(
+                # Half of Pearson's χ² is about what free thresholds would gain.
+                gain=float(np.square(measured.observed(counts) * unit).sum() / 2),
+                follows=frozenset({"mean", "proportional odds"}),
+            ),
             absorbed_below=_FITTED,
             detectable=partial(_one_share, unit, n),
         )

@@ -27,6 +27,8 @@ _LOCAL = 2.5
 class Mean(Trend):
     name, weight = "mean", 1.5
     quantity, unit, wiggly = "mean score, data minus model", 1.0, 0.4
+    # Thresholds in the wrong places bend the scores along every covariate.
+    follows = frozenset({"categories"})
     degree, fixed = 10, staticmethod(structure.fixed_shift)
     varying = staticmethod(lambda groups, working: structure.varying_shift(groups, None, working))
     words = Words(

@@ -191,7 +191,7 @@ class _Changing(Probe):
         explanation = Explanation(
             amendment=partial(_along_term, term),
             gain=float(self.statistics(measured)[0][:, 0, strongest].mean()) / 2,
-            follows=frozenset({"mean", "interaction"}),
+            follows=frozenset({"mean", "interaction", "categories"}),
             repair=partial(self.diagnosis.repair, term.covariate),
         )
         words = replace(
