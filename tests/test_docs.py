@@ -12,7 +12,8 @@ import pytest
 import modelcheck as mc
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# The gallery has a test of its own.
+PAGES = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/*.md")) - {ROOT / "docs/gallery.md"})]
 
 
 def examples(page):
