@@ -201,7 +201,7 @@ class Spread(Trend):
     # A change of spread by a fraction s changes z² by 2 s.
     quantity, unit, wiggly = "relative spread, data minus model", 0.5, 0.1
     # A changing spread makes the tails heavy.
-    inflation = 3.5
+    inflation = 4.3
     # Under overdispersion and under inflated zeros, the spread of counts grows with their mean.
     follows = frozenset({"dispersion", "zeros"})
     degree, fixed, varying = (

@@ -68,18 +68,34 @@ def exit_evidence(panel: Panel, values: Array) -> float:
 
     Ranks are compared among rows with equally many before them, so a trend in time is no evidence.
     """
-    counts = np.bincount(panel.place)
+    ranks = _ranks(panel.place, values)
+    return max(abs(_association(panel.place, x, panel.last * 1.0)) for x in (ranks, np.abs(ranks)))
 
-    def centred(x: Array) -> Array:
-        return x - (np.bincount(panel.place, x) / counts)[panel.place]
 
-    ranks = centred(pd.Series(values).groupby(panel.place).rank(pct=True).to_numpy())
-    exits, found = centred(panel.last * 1.0), [0.0]
-    for x in (ranks, centred(np.abs(ranks))):
-        squares = np.bincount(panel.place, x * x) * np.bincount(panel.place, exits * exits)
-        if (variance := np.sum(squares / np.maximum(counts - 1, 1))) > 1e-12:
-            found.append(abs(x @ exits) / np.sqrt(variance))
-    return max(found)
+def depletion(panel: Panel, counts: Array, means: Array) -> float:
+    """Say, in standard errors, how well an excess of events predicts a fall in the next mean."""
+    kept = np.zeros(len(means))
+    kept[panel.order[:-1]] = means[panel.order[1:]] / np.maximum(means[panel.order[:-1]], 1e-300)
+    excess = (counts - means) / np.sqrt(means + 1e-300)
+    return -_association(
+        panel.place, *(_ranks(panel.place, x) for x in (excess, kept * ~panel.last))
+    )
+
+
+def _centred(strata: Array, x: Array) -> Array:
+    return x - (np.bincount(strata, x) / np.bincount(strata))[strata]
+
+
+def _ranks(strata: Array, x: Array) -> Array:
+    return _centred(strata, pd.Series(x).groupby(strata).rank(pct=True).to_numpy())
+
+
+def _association(strata: Array, x: Array, y: Array) -> float:
+    """Return the covariance within strata, over its sd when each stratum is shuffled."""
+    x, y = _centred(strata, x), _centred(strata, y)
+    squares = np.bincount(strata, x * x) * np.bincount(strata, y * y)
+    variance = np.sum(squares / np.maximum(np.bincount(strata) - 1, 1))
+    return float(x @ y / np.sqrt(variance)) if variance > 1e-12 else 0.0
 
 
 def chance_of_so_short(events: Array, expected: Array, exposure: Array) -> float:

@@ -58,7 +58,8 @@ def curve(size, x, w, rng):
 
 
 def product(size, x, w, rng):
-    return size * x * w + rng.normal(size=len(x))
+    # The size was read for whichever pair came closest, and a typical product has unit sd.
+    return size * x * w / np.std(x * w) + rng.normal(size=len(x))
 
 
 def spread(size, x, w, rng):

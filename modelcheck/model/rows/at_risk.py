@@ -22,6 +22,7 @@ from modelcheck.model.inputs.subject import Restriction
 from modelcheck.model.internals import is_a
 from modelcheck.model.likelihood import Likelihood
 from modelcheck.model.outcome import Support
+from modelcheck.model.rows.life_tables import is_used_up, tables_by_period
 from modelcheck.model.rows.panels import (
     Stopped,
     dropping_out,
@@ -49,6 +50,9 @@ _TOO_LATE = 3.0
 _NEGLIGIBLE = 1e-7
 # A censoring distribution is estimated for each period only if they have this many rows on average.
 _ROWS_PER_PERIOD = 10
+
+# With this many events expected in a typical cell, a stopped count is nearly Poisson.
+_MANY_EVENTS = 5
 
 _WHY = "the time at risk depends on the events"
 _AS_CENSORED = (
@@ -81,6 +85,8 @@ def followed_in_time(subject: ModelledSubject, rng: np.random.Generator) -> Mode
     binary = set(np.unique(y)) in ({0, 1}, {1})
     if binary and is_a(likelihood.node.dist, pm.Poisson):
         return _poisson_events(subject, rng) or subject
+    if is_a(likelihood.node.dist, pm.Poisson) and (table := _life_table(subject)):
+        return table
     live = _at_risk(subject) if binary else subject
     columns = candidates(live)
     if subject.outcome.discrete and (stopped := ending_at_events(live.y, columns)):
@@ -143,17 +149,39 @@ def _poisson_events(subject: ModelledSubject, rng: np.random.Generator) -> Model
             "data above the model lasted longer."
         )
     else:
-        subject = replace(subject, likelihood=_Events.of(subject.likelihood))
-        refused = dict.fromkeys(("pvalue", "mmd_check", "ksd_check"), _AS_CENSORED)
-        restriction = Restriction(
-            f"{_WHY}, whose times are tied", SUMS_OF_RESIDUALS, refused=refused
-        )
+        subject, restriction = _as_sums_of_events(subject, f"{_WHY}, whose times are tied")
         note = (
             f"{name} marks events that end a time at risk. Their times are tied, so only sums of "
             "observed minus expected events are examined."
         )
     subject = restricted(replace(subject, period=period), restriction, note, barred)
     return _held(subject, stopped.panel) if stopped else subject
+
+
+def _life_table(subject: ModelledSubject) -> ModelledSubject | None:
+    """Restrict events that were added up over people, whose exposure they cut short."""
+    if subject.posterior is None or not any(tables_by_period(candidates(subject))):
+        return None
+    [exposure] = subject.outcome.pick(_exposure(subject.likelihood)[1][None])
+    kept = (exposure > _NEGLIGIBLE * exposure.max()) | (subject.y > 0)
+    subject, exposure = only_rows(subject, kept), exposure[kept]
+    columns, means = candidates(subject), _means(subject)
+    panels = tables_by_period(columns) if np.ptp(exposure) else ()
+    if not any(is_used_up(panel, exposure, subject.y, means) for panel in panels):
+        return None
+    barred = [
+        c for c in columns if same_groups(c.numbers, exposure) and is_monotone(c.numbers, exposure)
+    ]
+    note = f"{subject.outcome.name} is taken as a life table, whose events shorten its exposure."
+    if np.median(means) >= _MANY_EVENTS:
+        return restricted(subject, Restriction(_WHY, SUMS_OF_SCORES | {"outliers"}), note, barred)
+    return restricted(*_as_sums_of_events(subject, _WHY), note, barred)
+
+
+def _as_sums_of_events(subject: ModelledSubject, why: str) -> tuple[ModelledSubject, Restriction]:
+    refused = dict.fromkeys(("pvalue", "mmd_check", "ksd_check"), _AS_CENSORED)
+    scored = replace(subject, likelihood=_Events.of(subject.likelihood))
+    return scored, Restriction(why, SUMS_OF_RESIDUALS, refused=refused)
 
 
 def _exposure(likelihood: Likelihood) -> tuple[dict[Variable, int], Array]:

@@ -301,12 +301,37 @@ def survey(rng, fault=None, informative=False):
     return weighted_fit(rng, **data), holding(_weighted, data)
 
 
+def _life_table(x, period, exposure, events):
+    rate = pm.math.exp(prior("h", shape=N_PERIODS)[period] + prior("b") * x)
+    pm.Poisson("y", rate * exposure, observed=events)
+
+
+def life_table(rng, fault=None, people=150, levels=30):
+    """Add the events and the times at risk up, by period and by level of the covariate."""
+    level, x = np.arange(people) % levels, np.linspace(-1.7, 1.7, levels)
+    life = rng.exponential(np.exp(-predictor(x[level], fault)))
+    end = rng.exponential(4, people)
+    spent = np.clip(np.minimum(life, end)[:, None] - STARTS, 0, WIDTH)
+    died = (life < end)[:, None] & (spent > 0) & (spent < WIDTH)
+    exposure, events = (np.eye(levels)[level].T @ cells for cells in (spent, died))
+    i, j = np.nonzero(exposure)
+    data = {"x": x[i], "period": j, "exposure": exposure[i, j], "events": events[i, j].astype(int)}
+
+    def loglik(h, b):
+        log_rate = h[j] + b * x[i]
+        return events[i, j] * log_rate - exposure[i, j] * np.exp(log_rate)
+
+    return laplace(loglik, rng, h=N_PERIODS, b=0), holding(_life_table, data)
+
+
 # Each case, and the faults that it can be given.
 CASES = {
     "Poisson, a row a person": (poisson_rows, ("curve", "ageing")),
     "Poisson, tied times": (partial(poisson_rows, offset=True, step=0.1), ("curve",)),
     "Poisson, wide": (poisson_periods, ("curve",)),
     "Poisson, long": (partial(poisson_periods, long=True), ("curve",)),
+    "Poisson, a small life table": (life_table, ("curve",)),
+    "Poisson, a large life table": (partial(life_table, people=1500, levels=15), ("curve",)),
     "frailties": (frailties, ()),
     "Bernoulli, with id": (bernoulli_periods, ("curve",)),
     "Bernoulli, no id": (partial(bernoulli_periods, with_id=False), ("curve",)),

@@ -26,6 +26,18 @@ def test_a_correct_model_passes_and_a_curve_is_found(name, rng):
     assert_power(pvalues(case, 12, rng, "curve"), 0.8)
 
 
+def test_counts_with_a_fixed_exposure_are_no_life_table(rng):
+    _, model = cases.life_table(rng)
+    x, exposure = model["x"].get_value(), rng.permutation(model["exposure"].get_value())
+    pm.set_data({"exposure": exposure}, model=model)
+    fit = as_fit({"h": rng.normal(0, 0.1, (400, cases.N_PERIODS)), "b": rng.normal(0.5, 0.1, 400)})
+    restrictions = []
+    for _ in range(30):
+        pm.set_data({"events": rng.poisson(exposure * np.exp(x / 2))}, model=model)
+        restrictions.append(subject_of(fit, model).restriction)
+    assert sum(map(bool, restrictions)) <= 2
+
+
 def test_a_hazard_that_rises_within_rows_is_found(rng):
     assert_power(pvalues(cases.poisson_rows, 12, rng, "ageing"), 0.8)
 
