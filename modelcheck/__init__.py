@@ -22,6 +22,7 @@ _HOME = {
     "estimate_class_priors": "arrays.label_shift.class_priors",
     "adjust_class_probabilities": "arrays.label_shift.class_priors",
     "plot_check": "plots.check",
+    "plot_fit": "plots.fit",
     "plot_impact": "plots.impact",
     "plot_witness": "plots.witness",
     "plot_pvalue": "plots.pvalue",

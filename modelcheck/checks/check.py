@@ -257,6 +257,7 @@ def _joined(
         n_replicates=min(part.n_replicates for part in parts),
         findings=tuple(finding for finding, *_ in ranked),
         hints=tuple(sorted(hints, key=lambda hint: hint.adjusted_pvalue)),
+        portraits=tuple(part.portrait for part in parts if part.portrait),
         structure=tuple(found for design in designs for found in design.found),
         by_construction=tuple(
             dict.fromkeys(name for part in parts for name in part.by_construction)

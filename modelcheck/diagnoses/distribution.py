@@ -220,7 +220,8 @@ def _largest_gap(excess: Array) -> Array:
 def _wider(n: int, measured: Measured, lead: Lead) -> float:
     """A wider spread scales the sum of squares, its noise included."""
     noise = lead.null.std() / n
-    return float(np.sqrt((1 + (lead.shift - MARGIN) * noise) / max(1 - MARGIN * noise, 1e-9))) - 1
+    needed = max(1 + (lead.shift - MARGIN) * noise, 0)
+    return float(np.sqrt(needed / max(1 - MARGIN * noise, 1e-9))) - 1
 
 
 def _lacks_moments(context: Context) -> Skipped | None:

@@ -11,6 +11,7 @@ from modelcheck.diagnoses.base import Context, Description, Explanation, Measure
 from modelcheck.diagnoses.catalogue import Chosen
 from modelcheck.diagnoses.causes import Candidate, find_causes, working_scores
 from modelcheck.diagnoses.custom import Diagnosis
+from modelcheck.diagnoses.portraits.painter import Painter
 from modelcheck.diagnoses.repairs.code import CodeWriter
 from modelcheck.diagnoses.repairs.formula import FormulaWriter
 from modelcheck.diagnoses.repairs.writer import Writer
@@ -21,10 +22,11 @@ from modelcheck.model.design.spelling import spelling_of
 from modelcheck.model.inputs.stored import StoredSubject
 from modelcheck.model.inputs.subject import Subject
 from modelcheck.model.outcome import Outcome
-from modelcheck.references.base import Reference, Request, Sets
+from modelcheck.references.base import Measure, Reference, Request, Sets
 from modelcheck.references.engine import measured, pilot_sets
 from modelcheck.results.finding import Finding
 from modelcheck.results.omission import Omission
+from modelcheck.results.portrait import Portrait
 from modelcheck.results.pvalue import weakest
 from modelcheck.runtime.arguments import Array
 from modelcheck.stats.amendments.working import Working
@@ -56,9 +58,11 @@ class Examination:
     explanations: tuple[Explanation, ...]
     scores: Callable[[], Working]
     writer: Callable[[], Writer]
+    paint: Callable[[Sequence[Finding], int], tuple[Portrait, tuple[Finding, ...]]]
+    portrait: Portrait | None = None
 
     def explained(self, n_flagged: int) -> "Examination":
-        """Give the first findings their causes and repairs. Among ties, causes come first."""
+        """Give the first findings causes, repairs and pictures. Among ties, causes come first."""
         findings = list(self.findings)
         candidates = [
             Candidate(f.diagnosis, x)
@@ -74,9 +78,11 @@ class Examination:
             causes, key=lambda i: (findings[i].adjusted_pvalue, causes[i] != i, findings[i].small)
         )
         order += range(n_flagged, len(findings))
+        portrait, named = self.paint([findings[i] for i in order], n_flagged)
         return replace(
             self,
-            findings=tuple(findings[i] for i in order),
+            portrait=portrait,
+            findings=named,
             guesses=tuple(self.guesses[i] for i in order),
         )
 
@@ -108,7 +114,9 @@ def examine(
     context = Context(request.subject, design, reference, pilot, others)
     rows, omissions = _plan(context, chosen)
     features = [MOMENTS, *(feature for row in rows for feature in row.probe.features)]
-    run = measured(reference, request, partial(_measure, {f.name: f.measure for f in features}))
+    painter = Painter(context)
+    measure = partial(_measure, {f.name: f.measure for f in features}, painter.measure)
+    run = measured(reference, request, measure)
     seen, left, absorbed = Measured(run), list[_Row](), list[_Row]()
     for row in rows:
         (absorbed if run.is_refitted and row.probe.is_absorbed(seen) else left).append(row)
@@ -137,6 +145,7 @@ def examine(
         tuple(entry.explanation for entry in ranked),
         scores,
         cache(partial(_writer, context, scores)),
+        partial(painter.painted, run),
     )
 
 
@@ -175,8 +184,10 @@ def _plan(context: Context, chosen: Chosen) -> tuple[list[_Row], list[Omission]]
     return rows, omissions
 
 
-def _measure(features: Mapping[str, Callable[[Sets], Array]], sets: Sets) -> dict[str, Array]:
-    return {name: measure(sets) for name, measure in features.items()}
+def _measure(
+    features: Mapping[str, Callable[[Sets], Array]], pictures: Measure, sets: Sets
+) -> dict[str, Array]:
+    return {name: measure(sets) for name, measure in features.items()} | pictures(sets)
 
 
 def _ranked(

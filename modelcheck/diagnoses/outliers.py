@@ -85,4 +85,5 @@ def _worst_observations(measured: Measured) -> Profile:
         values=scores[worst],
         band=np.full(len(worst), np.quantile(measured.raw(_FARTHEST)[:, 1:], BAND_PROB)),
         labels=tuple(run.request.subject.outcome.label(int(i)) for i in worst),
+        rows=tuple(worst),
     )

@@ -37,9 +37,8 @@ from modelcheck.results.finding import Profile
 from modelcheck.results.text import describe_span
 from modelcheck.runtime.arguments import Array
 from modelcheck.stats.amendments import structure
-from modelcheck.stats.amendments.working import OPEN_END, Gain, Working
+from modelcheck.stats.amendments.working import Gain, Working
 from modelcheck.stats.ranking.bands import band_of_curves
-from modelcheck.stats.scores.normal import Scores
 
 # The shares of the events before each stage ends. The first is short, since a change of shape
 # shows most there, and each costs one more pass through the distribution function.
@@ -305,7 +304,7 @@ class ProportionalHazards(_Proportional):
 
 
 def _of_lifetimes(pilot: Sets) -> _Stages | Skipped:
-    events = pilot.y[~_is_censored(pilot.scores)]
+    events = pilot.y[~pilot.scores.is_censored]
     if len(cuts := np.unique(np.quantile(events, _ENDED)) if events.size else events) < 2:
         return Skipped("the model expects hardly any event")
     stage = np.searchsorted(cuts, events)
@@ -320,16 +319,12 @@ def _of_lifetimes(pilot: Sets) -> _Stages | Skipped:
     return _Stages(partial(_martingales, cuts), "time", labels, places)
 
 
-def _is_censored(scores: Scores) -> Array:
-    return (scores.upper - scores.lower > 1e-3) & (scores.upper > OPEN_END)
-
-
 def _martingales(cuts: Array, sets: Sets) -> Array:
     """Return each row's events less its cumulative hazard, between each two cuts in time."""
     reached = [sets.judge.scores(sets.params, np.minimum(sets.values, cut)) for cut in cuts]
     so_far = [
-        -log_ndtr(-np.where(_is_censored(x), x.lower, x.upper)) for x in (*reached, sets.scores)
+        -log_ndtr(-np.where(x.is_censored, x.lower, x.upper)) for x in (*reached, sets.scores)
     ]
     hazards = np.diff(np.minimum(np.stack(so_far, axis=1), _MOST_HAZARD), axis=1, prepend=0)
-    stage = np.where(_is_censored(sets.scores), -1, np.searchsorted(cuts, sets.y))
+    stage = np.where(sets.scores.is_censored, -1, np.searchsorted(cuts, sets.y))
     return (stage[:, None] == np.arange(len(cuts) + 1)[:, None]) - hazards

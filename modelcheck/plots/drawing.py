@@ -23,7 +23,7 @@ BACKENDS = ("matplotlib", "plotly", "bokeh", "none")
 TEXT_VISUALS = ("title", "xlabel", "ylabel", "ticklabels", "legend", "figure_title")
 
 # Sizes are in dots, at 100 to the inch.
-PANEL_WIDTH, PANEL_HEIGHT = 450, 270
+PANEL_SIZE = (450, 270)
 _NARROWEST = 680
 _TITLE_SIZE, _LABEL_SIZE, _TICK_SIZE = 14, 13, 12
 _CHARACTER = 0.6
@@ -73,6 +73,7 @@ def draw(
     known_visuals: Collection[str],
     *,
     title: str = "",
+    panel_size: tuple[float, float] = PANEL_SIZE,
     plot_collection: PlotCollection | None = None,
     backend: str | None = None,
     visuals: Visuals | None = None,
@@ -95,7 +96,7 @@ def draw(
     figure_kwargs = dict(pc_kwargs.pop("figure_kwargs", None) or {})
     cols = pc_kwargs.pop("col_wrap", None) or (2 if len(panels) == 4 else 3)
     cols = min(len(panels), count("col_wrap", cols))
-    panels, frame = _arranged(panels, title, cols, figure_kwargs, styles)
+    panels, frame = _arranged(panels, title, cols, panel_size, figure_kwargs, styles)
     if plot_collection is None:
         plot_collection = PlotCollection.wrap(
             data,
@@ -155,7 +156,12 @@ def _require_facets(collection: PlotCollection, n_panels: int, backend: str) -> 
 
 
 def _arranged(
-    panels: Sequence[Panel], title: str, cols: int, figure_kwargs: dict[str, Any], styles: Any
+    panels: Sequence[Panel],
+    title: str,
+    cols: int,
+    wanted: tuple[float, float],
+    figure_kwargs: dict[str, Any],
+    styles: Any,
 ) -> tuple[list[Panel], Page]:
     """Fit all text to the figure's size, which is taken out of ``figure_kwargs`` or chosen."""
     rows, size = -(-len(panels) // cols), figure_kwargs.pop("figsize", None)
@@ -163,9 +169,14 @@ def _arranged(
     colorbar = any(mark.function == "heatmap" for panel in panels for mark in panel.marks)
     ticks = [shortened(x, _LONGEST_TICK) for p in panels if p.yticks for x in p.yticks[1]]
     tick_width = _CHARACTER * _TICK_SIZE * max([6, *map(width, ticks)])
+    tallest = 70 + 18 * max(len(p.yticks[0]) if p.yticks else 0 for p in panels)
     margins = tick_width + 45 + 75 * colorbar
-    across = size[0] * dots / cols if size else max(PANEL_WIDTH, margins + 300, _NARROWEST / cols)
-    down = size[1] * dots / rows - 100 if size else PANEL_HEIGHT + 60 * colorbar
+    across = (
+        size[0] * dots / cols
+        if size
+        else max(wanted[0], margins + 2 / 3 * wanted[0], _NARROWEST / cols)
+    )
+    down = size[1] * dots / rows - 100 if size else max(wanted[1] + 60 * colorbar, tallest)
     room = max(across - margins, 100) / _CHARACTER
     panels = [
         replace(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from modelcheck.runtime.arguments import Array
+from modelcheck.stats.summaries import scattered
 
 # ArviZ's aliases: C0 and C1 follow the style's cycle, and B1 to B3 contrast with its background.
 DATA, MODEL, STRONG, MUTED = "C0", "C1", "B1", "B3"
@@ -74,6 +75,15 @@ def segments(x0: Any, x1: Any, y0: Any, y1: Any) -> tuple[Array, Array]:
     return np.column_stack([x0, x1, gap]).ravel(), np.column_stack([y0, y1, gap]).ravel()
 
 
+def outline(mask: Array, x: Array, y: Array) -> tuple[Array, Array]:
+    """Trace the cell edges that part the marked cells from the rest."""
+    i, j = np.nonzero(np.diff(mask, axis=0, prepend=False, append=False))
+    upright = segments(x[i], x[i], y[j], y[j + 1])
+    i, j = np.nonzero(np.diff(mask, axis=1, prepend=False, append=False))
+    level = segments(x[i], x[i + 1], y[j], y[j])
+    return np.append(upright[0], level[0]), np.append(upright[1], level[1])
+
+
 def zero_line(x: Any, y: Any) -> Mark:
     """A thin guide where data and model agree."""
     return line("reference_line", x, y, "B2", width=1)
@@ -116,7 +126,9 @@ def named_rows(labels: Sequence[str]) -> dict[str, Any]:
 
 def thinned(n: int, most: int = 1500) -> Array:
     """Pick at most ``most`` of ``n`` rows, by a rule that no period in their order can match."""
-    return np.sort(np.argsort(np.arange(n) * (np.sqrt(5) - 1) / 2 % 1)[:most])
+    return (
+        np.sort(np.argpartition(scattered(np.arange(n)), most)[:most]) if n > most else np.arange(n)
+    )
 
 
 def _fill(color: str, alpha: float) -> dict[str, Any]:

@@ -41,7 +41,7 @@ def map_panel(witness: Witness) -> p.Panel:
     ]
     outside = [mask for mask in (values > high, values < low) if mask.any()]
     legend = f"outside the {witness.band_prob:.0%} band"
-    marks += [p.line("outline", *_outline(m, x, y), "#222222", legend, width=1.5) for m in outside]
+    marks += [p.line("outline", *p.outline(m, x, y), "#222222", legend, width=1.5) for m in outside]
     subject = "The 2-D witness" if witness.projected else "The witness"
     title = (
         f"{subject} {'leaves' if outside else 'stays within'} its band\nred: more data; blue: fewer"
@@ -96,15 +96,6 @@ def _mosaic(images: Array) -> Array:
     tiles[:count, :height, :width, :3], tiles[:count, :height, :width, 3] = images, 255
     tiled = tiles.reshape(rows, cols, *tiles.shape[1:]).swapaxes(1, 2)
     return tiled.reshape(rows * (height + gap), -1, 4)
-
-
-def _outline(mask: Array, x: Array, y: Array) -> tuple[Array, Array]:
-    """Trace the cell edges that part the marked cells from the rest."""
-    i, j = np.nonzero(np.diff(mask, axis=0, prepend=False, append=False))
-    upright = p.segments(x[i], x[i], y[j], y[j + 1])
-    i, j = np.nonzero(np.diff(mask, axis=1, prepend=False, append=False))
-    level = p.segments(x[i], x[i + 1], y[j], y[j])
-    return np.append(upright[0], level[0]), np.append(upright[1], level[1])
 
 
 def _jittered(places: Array) -> Array:

@@ -20,6 +20,7 @@ def as_record(result: CheckResult | Comparison) -> dict[str, Any]:
                 {name: x for name, x in _simple_fields(finding).items() if name not in _STAMPS}
                 for finding in getattr(result, field)
             ]
+        del record["portraits"]
         record["structure"] = [found._asdict() for found in result.structure]
         record["not_examined"] = [omission._asdict() for omission in result.not_examined]
     else:

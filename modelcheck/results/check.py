@@ -1,5 +1,6 @@
 """The verdict on a model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 
@@ -9,6 +10,7 @@ import pandas as pd
 from modelcheck.results.base import Result
 from modelcheck.results.finding import Finding
 from modelcheck.results.omission import Found, Omission
+from modelcheck.results.portrait import Portrait
 from modelcheck.results.prior_summary import PriorSummary, prior_details, prior_verdict
 from modelcheck.results.text import brief_list
 
@@ -36,6 +38,8 @@ class CheckResult(Result):
         outcomes, so they are no part of the verdict, and are adjusted only among themselves.
     priors
         For ``kind="prior"``, what the prior implies for each variable.
+    portraits
+        For each variable, what `residuals` and `plot_fit` read.
     structure
         The covariates, groupings, time and place that were found, each as a role and a name.
     by_construction
@@ -63,6 +67,7 @@ class CheckResult(Result):
     findings: tuple[Finding, ...]
     hints: tuple[Finding, ...] = ()
     priors: tuple[PriorSummary, ...] = ()
+    portraits: tuple[Portrait, ...] = ()
     structure: tuple[Found, ...] = ()
     by_construction: tuple[str, ...] = ()
     not_examined: tuple[Omission, ...] = ()
@@ -106,9 +111,68 @@ class CheckResult(Result):
         rows = [[getattr(finding, column) for column in COLUMNS] for finding in self.findings]
         return pd.DataFrame(rows, columns=list(COLUMNS))
 
+    def residuals(self, var_names: str | Sequence[str] | None = None) -> pd.DataFrame:
+        """Return a row for each observation, indexed by the model's own labels.
+
+        The columns are ``observed``, ``fitted``, ``residual`` (the normal score), ``pit`` and the
+        covariates. A discrete or censored value covers an interval of its distribution, and gets
+        the mean over it. Several variables follow each other, told apart by ``variable``.
+        ``attrs["fitted"]`` says what each one's fitted values are: the mean, where it is known.
+
+        Examples
+        --------
+        >>> import modelcheck as mc, pymc as pm
+        >>> with pm.Model(coords={"town": ["Ayr", "Bath", "Cork"]}):
+        ...     _ = pm.Normal("y", pm.Normal("mu"), 2, observed=[1.0, 3.0, 7.0], dims="town")
+        ...     result = mc.check(None, kind="plugin", params={"mu": 3}, random_seed=0)
+        >>> result.residuals().loc["Cork"].round(2).to_dict()
+        {'observed': 7.0, 'fitted': 3.0, 'residual': 2.0, 'pit': 0.98}
+        """
+        portraits = self.portraits_of(var_names)
+        tables = [portrait.table() for portrait in portraits]
+        if len(tables) > 1:
+            is_alike = len({table.index.nlevels for table in tables}) == 1
+            for portrait, table in zip(portraits, tables, strict=True):
+                table.insert(0, "variable", portrait.variable)
+                table.index = table.index if is_alike else table.index.to_flat_index()
+        whole = pd.concat(tables)
+        whole.attrs["fitted"] = {x.variable: x.fitted_name for x in portraits}
+        return whole
+
+    def chosen(self, var_names: str | Sequence[str] | None) -> list[str]:
+        """Return the variables that ``var_names`` asks for; by default all that were checked."""
+        wanted = [var_names] if isinstance(var_names, str) else list(var_names or self.variables)
+        if unknown := [name for name in wanted if name not in self.variables]:
+            raise ValueError(
+                f"var_names has {unknown}, but the check covers {list(self.variables)}."
+            )
+        return wanted
+
+    def portraits_of(self, var_names: str | Sequence[str] | None) -> list[Portrait]:
+        """Return the portraits of some variables."""
+        if not self.portraits:
+            raise ValueError(
+                f"This result was saved by modelcheck {self.library_version}, which kept neither "
+                "residuals nor pictures of the fit. Run mc.check again, with "
+                f"random_seed={self.random_seed}."
+            )
+        return [self.portraits[self.variables.index(name)] for name in self.chosen(var_names)]
+
     def worst_observations(self, count: int = 5) -> pd.DataFrame:
-        """Return the observations farthest from the model, up to ten for each variable."""
-        return self._worst([f for f in self.findings if f.diagnosis == "outliers"], count)
+        """Return the observations farthest from the model, up to ten for each variable.
+
+        ``value`` is the normal score. The columns after ``outside_band`` are those of `residuals`.
+        """
+        outliers = {f.variable: f for f in self.findings if f.diagnosis == "outliers"}
+        table = self._worst(list(outliers.values()), count)
+        if not self.portraits or table.empty:
+            return table
+        rows = []
+        for name, label in zip(table["variable"], table["label"], strict=True):
+            profile, [portrait] = outliers[name].profile, self.portraits_of(name)
+            rows.append(portrait.table(np.array([profile.rows[profile.labels.index(label)]])))
+        known = pd.concat(rows, ignore_index=True).drop(columns=["residual", "pit"])
+        return table.join(known.rename(columns={x: f"{x} (covariate)" for x in table}))
 
     def worst_groups(self, count: int = 5) -> pd.DataFrame:
         """Return the groups whose mean or spread is farthest from the model's."""

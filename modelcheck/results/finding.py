@@ -25,6 +25,8 @@ class Profile(Result):
         A second name for each value: its curve in an interaction, or the other item of a pair.
     sites
         For a map, rows of two coordinates and the mean residual there.
+    rows
+        For observations, their numbers in the variable's `Portrait`.
     """
 
     axis: str
@@ -35,6 +37,7 @@ class Profile(Result):
     labels: tuple[str, ...] = ()
     across: tuple[str, ...] = ()
     sites: Array | None = None
+    rows: tuple[int, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:

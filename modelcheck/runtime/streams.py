@@ -28,6 +28,7 @@ class Stream(IntEnum):
     ROWS = 91
     PRIOR_SUMMARY = 95
     PRIOR_PILOT = 96
+    PORTRAIT = 110
 
 
 @unique

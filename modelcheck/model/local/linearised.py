@@ -17,8 +17,9 @@ from modelcheck.model.internals import is_a
 from modelcheck.model.local.neighbourhood import Neighbourhood, UnavailableError
 from modelcheck.model.outcome import Support
 from modelcheck.runtime.arguments import Array
-from modelcheck.stats.amendments.working import OPEN_END, Working
+from modelcheck.stats.amendments.working import Working
 from modelcheck.stats.impact.linear_fit import LinearFit, information_of
+from modelcheck.stats.scores.normal import OPEN_END
 
 # In posterior sd, which for collinear coefficients may move a score by hundreds.
 _STEP = 1e-3

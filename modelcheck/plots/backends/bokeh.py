@@ -56,7 +56,9 @@ def boxes(left: Array, right: Array, low: Array, high: Array, target: Any, **sty
 def heatmap(
     x: Array, y: Array, values: Array, limit: float, label: str, target: Any, **style: Any
 ) -> Any:
-    colours = LinearColorMapper(palette=interp_palette(DIVERGING, 255), low=-limit, high=limit)
+    colours = LinearColorMapper(
+        palette=interp_palette(DIVERGING, 255), low=-limit, high=limit, nan_color="#00000000"
+    )
     i, j = (index.ravel() for index in np.indices(values.shape))
     source = {"left": x[i], "right": x[i + 1], "bottom": y[j], "top": y[j + 1]}
     looks = {"color": {"field": "value", "transform": colours}} | style

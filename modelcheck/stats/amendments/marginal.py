@@ -11,7 +11,8 @@ import scipy  # It loads scipy.optimize on first use, and most checks never need
 from scipy.special import expit, ndtr, ndtri
 
 from modelcheck.runtime.arguments import Array
-from modelcheck.stats.amendments.working import OPEN_END, Gain, Working
+from modelcheck.stats.amendments.working import Gain, Working
+from modelcheck.stats.scores.normal import OPEN_END
 
 # A few parameters of a distribution are fitted well enough to this many rows.
 _MOST_ROWS = 2000

@@ -9,12 +9,10 @@ import numpy as np
 from scipy.special import log_ndtr, ndtr
 
 from modelcheck.runtime.arguments import Array
-from modelcheck.stats.scores.normal import Scores
+from modelcheck.stats.scores.normal import OPEN_END, Scores
 
 # A continuous value is given this width, so that one formula serves it and a count alike.
 _WIDTH = 1e-4
-# An interval that reaches this far is open at that end.
-OPEN_END = 7.9
 
 
 @dataclass(frozen=True)

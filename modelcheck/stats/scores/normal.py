@@ -14,6 +14,8 @@ GRID = np.linspace(-LIMIT, LIMIT, round(2 * LIMIT / STEP) + 1)
 _EDGES = ndtr(GRID[:-1] + STEP / 2)
 _SMALLEST = 1e-15
 _NARROWEST = 1e-9
+# An interval that reaches this far is open at that end.
+OPEN_END = 7.9
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,11 @@ class Scores:
     def surprise(self) -> Array:
         """The score nearest to zero in each interval, uncapped."""
         return np.maximum(self.lower, 0) + np.minimum(self.upper, 0) if self.cdf else self.upper
+
+    @property
+    def is_censored(self) -> Array:
+        """Which values stand for all those above them."""
+        return (self.upper > OPEN_END) & (self.upper - self.lower > 1e-3)
 
     @cached_property
     def histogram(self) -> Array:

@@ -1,0 +1,168 @@
+"""One variable against its model: a row for each observation, and the curves to draw."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from modelcheck.results.base import Result
+from modelcheck.results.columns import unpacked
+from modelcheck.runtime.arguments import Array
+
+MEASURES = ("observed", "fitted", "residual", "pit")
+# The stored columns are named by their role, so that no name of a user's can clash with ours.
+INDEX, COVARIATE, POSITION = "index:", "covariate:", "position"
+
+
+class Subplot(NamedTuple):
+    """What one picture shows. Its points are kept apart, in `Portrait.points`.
+
+    Attributes
+    ----------
+    kind, by
+        As `plot_fit` takes them.
+    axis, quantity
+        The names of its two axes.
+    series, labels
+        The names of its curves if it has several, and of the places 0, 1, ... if they have any.
+    n_rows
+        How many observations it rests on.
+    note
+        What a reader must know besides, such as that only some groups are shown.
+    widths
+        The sides of its bins, where they are even.
+    across
+        The covariate whose parts are its curves, and for each part the ``spans`` of its values.
+    """
+
+    kind: str
+    by: str
+    axis: str
+    quantity: str
+    n_rows: int
+    series: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+    note: str = ""
+    widths: tuple[float, ...] = ()
+    across: str = ""
+    spans: tuple[tuple[float, float], ...] = ()
+
+
+class Curves(NamedTuple):
+    """A picture's points: the data's value, and the model's within a band for all of them.
+
+    ``series`` numbers each point's curve, or for a map gives its second coordinate.
+    """
+
+    about: Subplot
+    series: Array
+    x: Array
+    data: Array
+    model: Array
+    lower: Array
+    upper: Array
+
+    @property
+    def outside(self) -> Array:
+        """Where the data leave the band."""
+        return (self.data < self.lower) | (self.data > self.upper)
+
+    @property
+    def reach(self) -> Array:
+        """How far the data lie from the model, as multiples of the band on their side."""
+        edge = np.where(self.data > self.model, self.upper, self.lower)
+        return np.abs(self.data - self.model) / np.maximum(np.abs(edge - self.model), 1e-100)
+
+    def only(self, chosen: Array) -> "Curves":
+        """Keep some of the points."""
+        return Curves(self.about, *(x[chosen] for x in self[1:]))  # type: ignore[index]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Portrait(Result):
+    """What `CheckResult.residuals` and `plot_fit` read, for one variable.
+
+    Attributes
+    ----------
+    rows
+        The labels, measures and covariates of each observation.
+    fitted_name, categories
+        What the column ``fitted`` holds, and the names of the values 0, 1, ... if they have any.
+    origins
+        For each covariate that is a date, its name and the date from which its days are counted.
+    subplots, points
+        The pictures, the usual one first. A row of ``points`` has the number of its picture,
+        and then the arrays of `Curves`.
+    n_replicates
+        How many replicates the bands rest on.
+    """
+
+    variable: str
+    rows: xr.Dataset
+    fitted_name: str
+    categories: tuple[str, ...] = ()
+    origins: tuple[tuple[str, str], ...] = ()
+    subplots: tuple[Subplot, ...]
+    points: Array
+    n_replicates: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # They are saved as plain lists.
+        object.__setattr__(self, "subplots", tuple(Subplot(*x) for x in self.subplots))
+
+    @cached_property
+    def columns(self) -> dict[str, Any]:
+        """The stored columns, with dates as days."""
+        return unpacked(self.rows)
+
+    @property
+    def curves(self) -> list[Curves]:
+        """Every picture with its points."""
+        numbers = self.points[:, 0]
+        return [Curves(x, *self.points[numbers == i, 1:].T) for i, x in enumerate(self.subplots)]
+
+    def table(self, rows: Array | None = None) -> pd.DataFrame:
+        """Return the observations, or some of them, under the model's own labels."""
+        columns = self.columns
+        counts = None
+        if rows is None and POSITION in columns:
+            _, rows, counts = np.unique(columns[POSITION], return_index=True, return_counts=True)
+        if rows is not None:
+            columns = {name: x[rows] for name, x in columns.items()}
+        levels = {
+            name.split(":", 2)[2]: x.astype(x.categories.dtype) if hasattr(x, "codes") else x
+            for name, x in columns.items()
+            if name.startswith(INDEX)
+        }
+        table = {name: columns[name] for name in MEASURES}
+        if counts is not None:
+            table["count"] = counts
+        origins = dict(self.origins)
+        for stored, values in columns.items():
+            name = stored.removeprefix(COVARIATE)
+            if stored.startswith(COVARIATE) and name not in levels:
+                if name in origins:
+                    values = pd.Timestamp(origins[name]) + pd.to_timedelta(values, "D").round("ms")
+                table[f"{name} (covariate)" if name in (*table, "variable") else name] = values
+        return pd.DataFrame(table).set_axis(_index(levels))
+
+    def value_text(self, value: float) -> str:
+        """Write a value of the variable: a category by its name, and a number briefly."""
+        if self.categories and value % 1 == 0:
+            return self.categories[int(value)]
+        return f"{value:.0f}" if 100 <= abs(value) < 1e7 else f"{value:.3g}"
+
+    def __str__(self) -> str:
+        names = [f"{x.kind} by {x.by}" if x.by else x.kind for x in self.subplots]
+        return f"Pictures of {self.variable}: {', '.join(names) or 'none'}."
+
+
+def _index(levels: dict[str, Any]) -> pd.Index:
+    names = [None if name.isspace() or not name else name for name in levels]
+    if len(levels) == 1:
+        return pd.Index(*levels.values(), name=names[0])
+    return pd.MultiIndex.from_arrays(list(levels.values()), names=names)
