@@ -7,7 +7,11 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 import xarray as xr
+from scipy.signal import lfilter
 
+from modelcheck.diagnoses.repairs.formula import FormulaWriter
+from modelcheck.model.design.design import find_design
+from modelcheck.model.inputs.reading import read_subjects
 from tests.fits import linear, normal_approximation
 from tests.helpers import quick
 from tests.studies.structure_scenarios import FAULTS, build
@@ -111,3 +115,25 @@ def test_a_repair_never_adds_what_the_model_has(rng):
     table = pd.DataFrame({"x": X, "y": X + X**2 + 0.4 * X**3 + rng.normal(size=N)})
     repair = with_bambi("y ~ x + I(x ** 2)", table, rng).causes[0].repair
     assert repair == "y ~ x + I(x ** 2) + I(x ** 3)"
+
+
+@pytest.mark.parametrize("fault", ["field", "series", "panel"])
+def test_bambi_builds_the_smooth_terms_and_is_not_given_them_twice(rng, fault):
+    lon, lat = rng.uniform(-1, 1, (2, N))
+    drift = lfilter([1], [1, -0.7], rng.normal(size=N))
+    columns = {
+        "field": {"lon": lon, "lat": lat, "y": np.sin(5 * lon) * np.cos(5 * lat) + 0.3 * W},
+        "series": {"day": np.arange(N) * 1.0, "y": drift},
+        "panel": {"day": np.arange(N) % 30 * 1.0, "subject": np.arange(N) // 30, "y": drift},
+    }
+    table = pd.DataFrame({"x": X, **columns[fault]})
+    causes = with_bambi("y ~ x", table, rng).causes
+    [cause] = [cause for cause in causes if cause.diagnosis.endswith("dependence")]
+    repaired = bambi.Model(cause.repair, table)
+    repaired.build()
+    assert len(repaired.backend.model.free_RVs) > 3
+    [subject] = read_subjects(None, repaired, None, seed=0, need_fit=False)
+    writer = FormulaWriter(
+        subject, find_design(subject, None, None, None, None), None, subject.source.formula
+    )
+    assert (writer.field(), writer.series()) == ("", "")

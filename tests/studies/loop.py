@@ -110,7 +110,7 @@ def written(model):
 
 def fit(model, rng):
     """Sample a model with latent effects. For the others, the normal approximation does."""
-    if "|" in model.formula.main or "hsgp" in model.formula.main:
+    if "|" in model.formula.main:
         options = {"chains": 2, "cores": 1, "tune": 300, "draws": 500, "progressbar": False}
         return model.fit(inference_method="nutpie", random_seed=int(rng.integers(2**31)), **options)
     model.build()

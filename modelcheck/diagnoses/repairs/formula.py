@@ -40,6 +40,8 @@ _FAMILIES: dict[Change, dict[str, str]] = {
 }
 # The parameter that sets a family's spread.
 _SCALES = ("sigma", "alpha", "kappa", "b", "lam")
+# Smooth terms are splines, since Bambi 0.21 cannot build its hsgp() on PyMC 6.5.
+_MOST_KNOTS = 8
 _CURVES: dict[Curve, tuple[str, ...]] = {
     "line": ("{x}",),
     "log": ("np.log({x})",),
@@ -133,9 +135,12 @@ class FormulaWriter(Writer):
             return ""
         if any(c.name == time.name and c.dated for c in self.design.covariates):
             return ""
-        by = f", by={_name(time.within)}" if time.within else ""
-        size = int(min(40, max(4, len(time.times) // (time.series.max() + 1) // 1.5)))
-        return self._with([f"hsgp({_name(time.name)}{by}, m={size}, c=1.5, cov='Matern32')"])
+        x, length = _name(time.name), len(time.times) // (time.series.max() + 1)
+        if time.within in self.subject.source.columns:
+            size = min(_MOST_KNOTS, max(3, length // 3))
+            return self._with([f"(0 + bs({x}, df={size})|{_name(time.within)})"])
+        size = min(40, max(4, len(set(time.times)) // 6))
+        return self._with([f"bs({x}, df={size})"], [x])
 
     def field(self) -> str:
         places = self.design.places
@@ -145,10 +150,12 @@ class FormulaWriter(Writer):
             or set(places.columns) - set(self.subject.source.columns)
         ):
             return ""
-        size = 16 if len(places.columns) == 2 else 7
-        return self._with(
-            [f"hsgp({', '.join(map(_name, places.columns))}, m={size}, c=1.3, cov='Matern32')"]
-        )
+        # A surface of splines, with about five rows for each coefficient.
+        names = list(map(_name, places.columns))
+        size = min(_MOST_KNOTS, max(3, int((len(places.sites) / 5) ** (1 / len(names))) - 1))
+        if any(f"bs({names[0]}" in term and ":" in term for term in self.formula.terms):
+            return ""
+        return self._with([" * ".join(f"bs({x}, df={size})" for x in names)], names)
 
     def scale(self, covariate: Covariate) -> str:
         parameter = next((name for name in _SCALES if name in self.formula.parameters), None)
@@ -192,7 +199,7 @@ class FormulaWriter(Writer):
 
     def _has(self, term: str) -> bool:
         return _bare(term).strip("()").replace("`", "") in {
-            _bare(x).strip("()") for x in self.formula.terms
+            _bare(x).strip("()").replace("`", "") for x in (*self.formula.terms, *self._parts())
         }
 
     def _parts(self) -> list[str]:
