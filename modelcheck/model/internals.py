@@ -1,6 +1,6 @@
-"""All that the library assumes of PyMC's private modules, and of PyTensor's operation names.
+"""All that is assumed of PyMC's private modules, and of the names of operations.
 
-A release of either that moves or renames something is mended here alone.
+A release that moves or renames something is mended here alone.
 """
 
 from enum import StrEnum
@@ -20,7 +20,7 @@ from pymc.logprob.abstract import _logcdf as logcdf_rule
 from pymc.logprob.abstract import _logprob as logp_rule
 from pymc.logprob.transforms import CircularTransform
 from pymc.logprob.utils import CheckParameterValue
-from pymc.pytensorf import rewrite_pregrad
+from pymc.pytensorf import resolve_shapes, rewrite_pregrad
 from pymc.sampling.mcmc import assign_step_methods
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor import ifelse
@@ -33,12 +33,14 @@ __all__ = [
     "PRODUCTS",
     "REARRANGEMENTS",
     "SCALAR_ONLY",
+    "STATE_SPACE_MATRICES",
     "SUPPORT_SHAPE_ASSERTION",
     "TAIL_FUNCTIONS",
     "CheckParameterValue",
     "CircularTransform",
     "CustomDistRV",
     "CustomSymbolicDistRV",
+    "Foreign",
     "HurdleRV",
     "IfElse",
     "MinibatchOp",
@@ -49,12 +51,15 @@ __all__ = [
     "TruncatedRV",
     "UndefinedMomentException",
     "assign_step_methods",
+    "censored_with_dims",
     "change_dist_size",
     "is_a",
-    "is_censored_with_dims",
+    "is_foreign",
+    "logp_rule",
     "made_by",
     "mean",
     "operation_name",
+    "resolve_shapes",
     "rewrite_pregrad",
 ]
 
@@ -78,16 +83,19 @@ class Op(StrEnum):
     BETA_TAIL = "BetaInc"
     CAST = "Cast"
     CHOLESKY = "Cholesky"
+    CLIP = "Clip"
     CUMULATE = "CumOp"
     DETERMINANT = "Det"
     DOT = "Dot"
     EIGEN = "Eigh"
     EIGENVALUES = "Eigvalsh"
     EINSUM = "Einsum"
+    EQUAL = "EQ"
     ERF = "Erf"
     ERFC = "Erfc"
     ERFCX = "Erfcx"
     EXP = "Exp"
+    EYE = "Eye"
     GAMMA_LOWER_TAIL = "GammaInc"
     GAMMA_UPPER_TAIL = "GammaIncC"
     IDENTITY = "Identity"
@@ -113,6 +121,28 @@ class Op(StrEnum):
     VIEW = "ViewOp"
 
 
+class Foreign(StrEnum):
+    """The distributions of pymc-extras, pymc-marketing and pymc-bart, by their classes' names."""
+
+    BART = "BARTRV"
+    BETA_GEOMETRIC_BETA_BINOMIAL = "BetaGeoBetaBinomRV"
+    BETA_GEOMETRIC_NBD = "BetaGeoNBDRV"
+    CHAIN = "DiscreteMarkovChainRV"
+    CHAIN_MARGINAL = "MarginalDiscreteMarkovChainRV"
+    FINITE_MARGINAL = "MarginalFiniteDiscreteRV"
+    KALMAN_FILTER = "KalmanFilterRV"
+    LAPLACE_MARGINAL = "MarginalLaplaceRV"
+    MARGINAL = "MarginalRV"
+    MODIFIED_BETA_GEOMETRIC_NBD = "ModifiedBetaGeoNBDRV"
+    PARETO_NBD = "ParetoNBDRV"
+    STATIONARY_VAR = "StationaryVARRV"
+
+
+# What pymc-extras calls the graphs of a0, P0, c, d, T, Z, R, H and Q.
+STATE_SPACE_MATRICES = (
+    *("initial_state", "initial_state_cov", "state_intercept", "obs_intercept", "transition"),
+    *("design", "selection", "obs_cov", "state_cov"),
+)
 FACTORISATIONS = {
     *(Op.CHOLESKY, Op.DETERMINANT, Op.EIGEN, Op.EIGENVALUES),
     *(Op.INVERSE, Op.LOG_DETERMINANT, Op.SOLVE),
@@ -146,6 +176,15 @@ def is_a(dist: Variable, *distributions: type) -> bool:
     return dist.owner is not None and isinstance(dist.owner.op, types)
 
 
-def is_censored_with_dims(dist: Variable) -> bool:
-    """Recognise ``pymc.dims.Censored``, without the slow import of that package."""
-    return dist.owner is not None and type(dist.owner.op).__name__ == "DimCensoredRV"
+def is_foreign(dist: Variable, *names: Foreign) -> bool:
+    """Recognise another package's distribution, without importing that package."""
+    kinds = type(dist.owner.op).__mro__ if dist.owner else ()
+    return any(kind.__name__ in names and kind.__module__.startswith("pymc_") for kind in kinds)
+
+
+def censored_with_dims(dist: Variable) -> Apply | None:
+    """Find a ``pymc.dims.Censored``, transposed or not, without the slow import of that package."""
+    name = type(dist.owner.op).__name__ if dist.owner else ""
+    if name == "Transpose":
+        return censored_with_dims(dist.owner.inputs[0])
+    return dist.owner if name == "DimCensoredRV" else None

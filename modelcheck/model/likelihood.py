@@ -61,6 +61,11 @@ class Likelihood:
         return form_of(self.node.dist)
 
     @property
+    def trees(self) -> list[str]:
+        """The names of the sums of trees that the variable depends on."""
+        return [node.name for node in self.graph.lineage(self.node.dist) if node.is_trees]
+
+    @property
     def weights(self) -> Array | None:
         """Any survey weight of each value of the variable, with zero for those not scored."""
         outcome = self.outcome

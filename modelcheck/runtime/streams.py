@@ -26,6 +26,7 @@ class Stream(IntEnum):
     SHAPES_ONLY = 80
     CENSORING = 90
     ROWS = 91
+    RECOVERED = 92
     PRIOR_SUMMARY = 95
     PRIOR_PILOT = 96
     PORTRAIT = 110

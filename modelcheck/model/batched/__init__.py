@@ -6,7 +6,7 @@ value has a leading batch axis, of length 1 where the batch shares it, and every
 for the whole batch. An operation with no rule of its own is run row by row through ``perform``.
 """
 
-from modelcheck.model.batched import elementwise, indexing, linalg, random, scan, shapes
+from modelcheck.model.batched import elementwise, functions, indexing, linalg, random, scan, shapes
 from modelcheck.model.batched.program import Program
 
-__all__ = ["Program", "elementwise", "indexing", "linalg", "random", "scan", "shapes"]
+__all__ = ["Program", "elementwise", "functions", "indexing", "linalg", "random", "scan", "shapes"]

@@ -16,6 +16,8 @@ from modelcheck.runtime.arguments import Array
 
 
 def _product(a: Array, b: Array) -> Array:
+    if not a.size or not b.size:
+        return a @ b
     # With one side shared, the whole batch is a single call to BLAS.
     if b.size == b.shape[-2] * b.shape[-1]:
         return (a.reshape(-1, a.shape[-1]) @ b.reshape(b.shape[-2:])).reshape(*a.shape[:-1], -1)

@@ -108,7 +108,7 @@ def _places(outcome: Outcome) -> Array:
 def has_joint_rows(subject: ModelledSubject) -> bool:
     """Say whether the last axis holds the parts of one draw, such as a multinomial's categories."""
     outcome, op = subject.outcome, subject.likelihood.node.dist.owner.op
-    return len(outcome.shape) > 1 and outcome.time_axis is None and op.ndim_supp == 1
+    return len(outcome.shape) > 1 and outcome.time_axis is None and getattr(op, "ndim_supp", 0) == 1
 
 
 def _is_sorted(y: Array) -> bool:

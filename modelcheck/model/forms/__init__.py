@@ -5,13 +5,16 @@ from pytensor.graph import Variable
 from modelcheck.model.forms import (
     categories,
     censored,
+    chains,
     continuous,
     counts,
     dirichlet_multinomial,
     mixtures,
     multivariate,
+    purchases,
     scanned,
     series,
+    state_space,
     truncated,
 )
 from modelcheck.model.forms.base import Form
@@ -24,6 +27,10 @@ FORMS: tuple[type[Form], ...] = (
     series.Garch,
     scanned.Scanned,
     series.Summed,
+    state_space.Filtered,
+    chains.Chain,
+    chains.HiddenChain,
+    purchases.Customers,
     multivariate.NormalRows,
     multivariate.KroneckerRows,
     multivariate.StudentRows,

@@ -89,6 +89,10 @@ class Form:
         """Return the distribution from which the data ``y`` were really drawn."""
         return Replicable(self.dist)
 
+    def missing(self, y: Array) -> Array | None:
+        """Mark the values in ``y`` that stand for a gap, if there are any."""
+        return None
+
     @property
     def time_axis(self) -> int | None:
         """The axis along which a time series runs."""

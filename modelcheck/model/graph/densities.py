@@ -30,6 +30,9 @@ def logp_graph(graph: ModelGraph, node: Node) -> Variable | None:
 
 def derived(function: Callable[..., Variable], dist: Variable, value: Variable) -> Variable | None:
     """Apply ``pm.logp`` or ``pm.logcdf``; a Simulator's is random, and so of no use."""
+    if getattr(dist.owner and dist.owner.op, "n_dependent_rvs", 1) > 1:
+        # Variables that share a marginalised parent have only a joint density.
+        return None
     try:
         with np.errstate(all="ignore"):
             found = function(_folded(dist), value, warn_rvs=False)
@@ -43,6 +46,7 @@ def derived(function: Callable[..., Variable], dist: Variable, value: Variable) 
             "function is your own, it must take the value and each parameter as tensors."
         )
         raise
+    [found] = found if isinstance(found, tuple) else [found]
     return None if reads_noise(found) else found
 
 

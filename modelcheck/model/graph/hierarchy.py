@@ -22,6 +22,7 @@ from modelcheck.model.internals import (
     is_a,
     operation_name,
 )
+from modelcheck.model.restated.state_space import Gains
 from modelcheck.runtime.arguments import Array, Params
 
 # One or two numbers with a learnt prior are parameters, not a population of effects.
@@ -58,7 +59,9 @@ def hierarchy_of(
 ) -> Hierarchy:
     """Sort the variables behind ``response``, which has ``n`` observations, all in ``data``."""
     dist = response.dist
-    lineage = [n for n in graph.lineage(dist) if not n.discrete and not n.partly_observed]
+    lineage = [
+        n for n in graph.lineage(dist) if not (n.discrete or n.partly_observed or n.is_trees)
+    ]
     direct = graph.parents(dist)
     latent, hyper = [], set()
     for node in lineage:
@@ -91,12 +94,19 @@ def _costly(
     densities = [logp for node in nodes if (logp := logp_graph(graph, node)) is not None]
     steps = graph.once(
         ("steps", *nodes),
-        lambda: [n for n in toposort(densities) if operation_name(n) in FACTORISATIONS],
+        lambda: [
+            n
+            for n in toposort(densities)
+            if operation_name(n) in FACTORISATIONS or isinstance(n.op, Gains)
+        ],
     )
     for step in steps:
-        [matrix] = function_of(graph, step.inputs[:1], data)(example)
-        if matrix.shape[-1] > _SMALL_MATRIX:
-            found.update(graph.parents(step.inputs[0]))
+        # A filter factorises the covariance of a whole series, one step at a time.
+        whole = isinstance(step.op, Gains)
+        source = step.outputs[1] if whole else step.inputs[0]
+        [matrix] = function_of(graph, [source], data)(example)
+        if whole or matrix.shape[-1] > _SMALL_MATRIX:
+            found.update(graph.parents(source))
             cells = max(cells, matrix[0].size)
     return tuple(node for node in graph.free if node in found), cells
 

@@ -26,9 +26,12 @@ from modelcheck.model.internals import (
     MinibatchRandomVariable,
     PartialObservedRV,
     TruncatedRV,
+    censored_with_dims,
     is_a,
-    is_censored_with_dims,
 )
+from modelcheck.model.restated import restated
+from modelcheck.model.restated.dims import as_distribution
+from modelcheck.model.restated.trees import Trees
 from modelcheck.runtime.arguments import Array
 
 # Evaluates graphs on a batch of parameters, and on a batch of each further input.
@@ -62,6 +65,8 @@ class Node:
         The graph of its observed values, or None if it is free.
     bijection
         The map of a transformed variable to the unconstrained scale.
+    written
+        The distribution as another package wrote it, if ``dist`` restates that.
     """
 
     name: str
@@ -69,10 +74,16 @@ class Node:
     value: Variable
     data: Variable | None = None
     bijection: Bijection | None = None
+    written: Variable | None = None
 
     @cached_property
     def discrete(self) -> bool:
         return not self.value.dtype.startswith("float") or is_discrete(self.dist)
+
+    @property
+    def is_trees(self) -> bool:
+        """Whether it is a sum of trees, which can be neither refitted nor drawn anew."""
+        return is_a(self.dist, Trees)
 
     @property
     def partly_observed(self) -> bool:
@@ -270,7 +281,11 @@ def _build(model: Model) -> ModelGraph:
                 _plain(transform.backward(named, *inputs), rv),
                 _plain(transform.log_jac_det(named, *inputs)),
             )
-        nodes[rv.name] = Node(rv.name, _unwrapped(_plain(dist)), value, data, bijection)
+        written = _unwrapped(_plain(dist))
+        dist = restated(written, data)
+        nodes[rv.name] = Node(
+            rv.name, dist, value, data, bijection, None if dist is written else written
+        )
     return ModelGraph(
         nodes,
         {v.name: _plain(given_parents(v)) for v in model.potentials},
@@ -320,14 +335,15 @@ def with_dims(tensor: Variable, like: Variable) -> Variable:
 
 def _plain(graph: Variable, like: Variable | None = None) -> Variable:
     """Lower a graph written with ``pymc.dims`` to ordinary tensors."""
-    if is_censored_with_dims(graph):
+    if (censored := censored_with_dims(graph)) is not None:
         # PyMC has no lowering for it. A bound lacks the dimensions along which it is constant.
         dims = graph.type.dims
         parts = (
             x.expand_dims([d for d in dims if d not in x.type.dims]) if x.type.dims else x
-            for x in graph.owner.inputs[:3]
+            for x in censored.inputs[:3]
         )
-        return Censored.rv_op(*(_plain(x, graph if x.type.dims else None) for x in parts))
+        law, *bounds = (_plain(x, graph if x.type.dims else None) for x in parts)
+        return Censored.rv_op(as_distribution(law), *bounds)
     if _has_dims(graph):
         graph = (graph if like is None else graph.transpose(*like.type.dims)).values
     if not any(map(_has_dims, ancestors([graph]))):

@@ -24,18 +24,24 @@ def require_mixed(likelihood: Likelihood, posterior: Posterior) -> None:
             "find_MAP, and the calibrated reference needs real ones. Fit with pm.sample, or use "
             'kind="plugin" with params=.'
         )
-    if note := _unmixed(likelihood, posterior):
+    # Chains of trees never agree, so no length of run would end a refusal. They get a doubt.
+    if not likelihood.trees and (note := _unmixed(likelihood, posterior)):
         raise ValueError(note)
 
 
 def doubts_about(likelihood: Likelihood, posterior: Posterior) -> tuple[str, ...]:
     """Give the reasons why the draws may not follow the posterior."""
-    return tuple(note for note in (posterior.doubt, _unmixed(likelihood, posterior)) if note)
+    trees = [
+        f"The trees of {name} cannot be refitted, and their sampler only approximates the "
+        "posterior. The data are judged against a few draws of them, which hide faults of the mean."
+        for name in likelihood.trees
+    ]
+    return tuple(filter(None, (*trees, posterior.doubt, _unmixed(likelihood, posterior))))
 
 
 def _unmixed(likelihood: Likelihood, posterior: Posterior) -> str | None:
     lineage = likelihood.graph.lineage(likelihood.node.dist)
-    names = [node.name for node in lineage if node.name in posterior.draws]
+    names = [node.name for node in lineage if node.name in posterior.draws and not node.is_trees]
     if not names or posterior.n_draws < FEWEST_DRAWS:
         return None
     every = np.arange(len(posterior)).reshape(posterior.n_chains, -1)

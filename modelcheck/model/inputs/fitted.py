@@ -6,8 +6,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pymc as pm
 from pytensor.graph import Variable
 
+from modelcheck.model.graph.densities import derived
 from modelcheck.model.graph.nodes import ModelGraph, graph_of, known_value
 from modelcheck.model.graph.prior import Prior
 from modelcheck.model.inputs.holdout import held_out
@@ -20,6 +22,7 @@ from modelcheck.model.inputs.posterior import (
     shape_of,
 )
 from modelcheck.model.inputs.potentials import judge_potentials
+from modelcheck.model.inputs.recovered import with_recovered
 from modelcheck.model.inputs.source import Source
 from modelcheck.model.inputs.subject import choose
 from modelcheck.model.likelihood import Likelihood
@@ -38,6 +41,7 @@ def fitted_subjects(
 ) -> list[ModelledSubject]:
     """Return the chosen variables, after checking that the fit belongs to the model."""
     one_of("potentials", potentials, ("auto", "prior"))
+    source = with_recovered(source, stream(seed, Stream.RECOVERED))
     model, tree = source.model, source.tree
     graph = graph_of(model)
     if not graph.observed:
@@ -66,6 +70,12 @@ def fitted_subjects(
         if node.data is None and posterior is None:
             raise ValueError(f"{name!r} is a free variable, so its check needs a posterior.")
         likelihood = likelihood_of(model, graph, node, data, example)
+        if node.is_trees or (likelihood.trees and holdout is not None):
+            raise ValueError(
+                f"The trees of {(likelihood.trees or [name])[0]!r} are known only by their "
+                "posterior draws at the fitted rows. Check the observed variable on those rows, "
+                "with the default kind."
+            )
         subject = _subject(likelihood, source, posterior, named)
         subject = judge_potentials(subject, potentials == "prior")
         if holdout is not None:
@@ -90,12 +100,14 @@ def _subject(
         raise ValueError(f"{outcome.name!r} has no observations to check. Give it data.")
     if latent:
         _require_unconstrained(likelihood)
+    elif likelihood.node.written is not None:
+        _require_same_density(likelihood)
     [y] = outcome.pick(likelihood.observed(likelihood.example))
     note = (
         f"{outcome.n_missing} missing values of {outcome.name} are left out of the data and of "
         "every replicate."
     )
-    notes = (note,) if outcome.n_missing else ()
+    notes = (*source.notes, note) if outcome.n_missing else source.notes
     return ModelledSubject(
         outcome=outcome,
         y=y,
@@ -136,4 +148,25 @@ def _require_unconstrained(likelihood: Likelihood) -> None:
         raise ValueError(
             f"The transform of {node.name!r} constrains it, so its distribution is not its prior. "
             "Check the variables that it governs instead."
+        )
+
+
+def _require_same_density(likelihood: Likelihood) -> None:
+    """Hold a restated distribution against the package's own density, at one draw."""
+    node, point, y = likelihood.node, likelihood.example, likelihood.template[None]
+    written = likelihood.graph.once(
+        ("written", node), lambda: derived(pm.logp, node.written, node.value)
+    )
+    if written is None:
+        return
+    theirs, ours = (
+        likelihood.function([written])(point, y)[0].sum(),
+        likelihood.logp(point, y).sum(),
+    )
+    if np.isfinite(theirs) and not np.isclose(ours, theirs, rtol=1e-4, atol=0.05):
+        raise ValueError(
+            f"The model gives {node.name!r} a log-density of {theirs:.2f}, but the distribution "
+            f"that its graph describes gives {ours:.2f}, so replicates would not come from the "
+            'model. A state-space model needs filter_type="standard" if its errors are correlated. '
+            "Otherwise write the likelihood as a pm.CustomDist with dist=."
         )

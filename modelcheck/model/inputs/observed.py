@@ -49,7 +49,8 @@ def likelihood_of(
     fill = (name, np.ones(template.shape, bool)) if node.data is None else None
     missing = None if name == node.name else _missing_mask(graph, name, data, example)
     if missing is None:
-        outcome = _outcome(model, name, node, template.shape)
+        gaps = form_of(node.dist).missing(template)
+        outcome = _outcome(model, name, node, template.shape, gaps)
     elif not node.partly_observed:
         outcome = _outcome(model, name, node, missing.shape)
         outcome = replace(outcome, positions=np.flatnonzero(~missing), n_missing=int(missing.sum()))

@@ -34,6 +34,7 @@ class Source:
     """A fit and its PyMC model, either of which may be missing.
 
     ``columns`` is the data frame behind a formula model, and ``predictors`` the columns it uses.
+    ``notes`` say how the model differs from the one that was passed.
     """
 
     tree: xr.DataTree | None
@@ -41,6 +42,7 @@ class Source:
     columns: Mapping[str, Any] = field(default_factory=dict)
     predictors: tuple[str, ...] | None = None
     formula: Formula | None = None
+    notes: tuple[str, ...] = ()
 
 
 def read_source(idata: Any, model: Any) -> Source:
@@ -56,8 +58,17 @@ def read_source(idata: Any, model: Any) -> Source:
             return Source(tree, None)
     if type(model).__module__.startswith("bambi."):
         return _from_bambi(tree, model)
+    packages = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
+    if "pymc_marketing" in packages:
+        from modelcheck.model.inputs.marketing import unwrapped
+
+        return Source(tree, *unwrapped(model))
     if not hasattr(model, "observed_RVs"):
-        raise TypeError(f"model must be a PyMC or Bambi model, not {type(model).__name__}.")
+        way = " Pass the pm.Model in which its graph was built." * ("pymc_extras" in packages)
+        raise TypeError(
+            f"model must be a PyMC or Bambi model, or one of pymc-marketing's, not "
+            f"{type(model).__name__}.{way}"
+        )
     posterior = None if tree is None else tree.children.get("posterior")
     if posterior is not None and posterior.attrs.get("modeling_interface") == "bambi":
         raise ValueError(

@@ -28,6 +28,8 @@ class Neighbourhood:
         self.graph = graph = graph_of(self.model)
         self.data, example = observed_values(graph), self.posterior.take(slice(1))
         self.smooth = [node for node in graph.free if not node.discrete]
+        if any(node.is_trees for node in graph.free):
+            raise UnavailableError("a sum of trees has no prior density")
         if not self.smooth:
             raise UnavailableError("the model has no continuous parameter")
         self.likelihoods = [

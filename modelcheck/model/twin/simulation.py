@@ -14,6 +14,7 @@ from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import toposort
 
 from modelcheck.model.design.design import find_design
+from modelcheck.model.forms.purchases import Customers
 from modelcheck.model.graph.densities import logp_graph
 from modelcheck.model.graph.nodes import (
     ModelGraph,
@@ -70,7 +71,7 @@ def read_blueprint(model: Any, idata: Any, params: Any, potentials: str) -> tupl
     if source.model is None:
         raise ValueError("model is None, and no `with model:` block is open. Pass the model.")
     subjects = fitted_subjects(source, need_fit=idata is not None, potentials=potentials)
-    posterior = subjects[0].posterior
+    source, posterior = subjects[0].source, subjects[0].posterior
     graph = graph_of(source.model)
     above = {up for node in graph.free for up in graph.parents(node.dist)}
     held = tuple(node.name for node in graph.observed if node in above)
@@ -92,7 +93,12 @@ def read_blueprint(model: Any, idata: Any, params: Any, potentials: str) -> tupl
 
 
 def _doubts(subject: ModelledSubject, graph: ModelGraph) -> tuple[str, ...]:
-    if subject.likelihood.graph is not graph:
+    if trees := subject.likelihood.trees:
+        raise ValueError(
+            f"The trees of {trees[0]!r} hold the real response, so a copy of the model cannot be "
+            "fitted to other data. Build, fit and check a model for each simulated data set."
+        )
+    if subject.likelihood.graph is not graph and not isinstance(subject.likelihood.form, Customers):
         raise ValueError(
             f"The censoring bounds of {subject.outcome.name!r} were taken from its values, so they "
             "do not suit a simulated data set. Give every row the bound that it really had."

@@ -8,7 +8,7 @@ too.
 
 import numpy as np
 
-from modelcheck.model.inputs.convergence import require_mixed
+from modelcheck.model.inputs.convergence import doubts_about, require_mixed
 from modelcheck.model.inputs.modelled import ModelledSubject
 from modelcheck.references.anchors import anchors_at, redrawable
 from modelcheck.references.base import Reference, Request
@@ -44,13 +44,18 @@ def calibrated(request: Request[ModelledSubject]) -> Reference:
         omissions.append(Omission("exact scores", why))
     if latent:
         calibration = "conservative"
-    elif not refitting and likelihood.graph.lineage(likelihood.node.dist):
+    elif not refitting and len(likelihood.graph.lineage(likelihood.node.dist)) > len(
+        likelihood.trees
+    ):
         calibration = "conservative"
         notes.append("The likelihood has no gradient, so the data sets could not be refitted.")
         omissions.append(Omission("the refit", "the likelihood has no gradient"))
-    if posterior.doubt:
+    if posterior.doubt or likelihood.trees:
         calibration = "approximate"
-        notes.append(posterior.doubt)
+        notes += doubts_about(likelihood, posterior)
+    omissions += [
+        Omission(f"the refit of {name}", "trees have no gradient") for name in likelihood.trees
+    ]
     if not refitting:
         return Reference(
             "calibrated", calibration, anchors, tuple(notes), omissions=tuple(omissions)
