@@ -10,7 +10,7 @@ from pytensor import scan
 from pytensor.graph import Variable
 
 from modelcheck.model.forms.base import Known
-from modelcheck.model.forms.series import Series
+from modelcheck.model.forms.series import Series, Whole
 from modelcheck.model.internals import Foreign, is_foreign
 from modelcheck.model.outcome import Support
 from modelcheck.model.restated.marginal import Hidden, chances, hidden_in
@@ -46,7 +46,7 @@ class Chain(Series):
         return pt.concatenate([later[..., :1, :], later], axis=-2)
 
 
-class HiddenChain(Series):
+class HiddenChain(Whole):
     """Values along the last axis whose chain has been marginalised: a mixture at each time."""
 
     advice: ClassVar[Mapping[str, str]] = {
@@ -75,16 +75,6 @@ class HiddenChain(Series):
     @property
     def time_axis(self) -> int:
         return self.dist.ndim - 1
-
-    @property
-    def n_initial(self) -> int:
-        return 0
-
-    def training_rows_needed(self, n: int) -> None:
-        return None
-
-    def started_from(self, value: Variable) -> Variable:
-        return self.dist
 
     def mean(self, value: Variable) -> Variable | None:
         return self.form_of(self.univariate(value)[0]).mean(value)

@@ -149,7 +149,21 @@ class RandomWalk(Series):
         return pt.moveaxis(pt.atleast_Nd(innovations, n=self.dist.ndim), 0, self.time_axis)
 
 
-class Summed(Series):
+class Whole(Series):
+    """A series whose replicates draw their own first values."""
+
+    @property
+    def n_initial(self) -> int:
+        return 0
+
+    def training_rows_needed(self, n: int) -> None:
+        return None
+
+    def started_from(self, value: Variable) -> Variable:
+        return self.dist
+
+
+class Summed(Whole):
     """A random walk that is written as the cumulative sum of its steps, in a CustomDist."""
 
     @classmethod
@@ -162,16 +176,6 @@ class Summed(Series):
     @property
     def time_axis(self) -> int:
         return self.dist.owner.op.inner_outputs[0].owner.op.axis
-
-    @property
-    def n_initial(self) -> int:
-        return 0
-
-    def training_rows_needed(self, n: int) -> None:
-        return None
-
-    def started_from(self, value: Variable) -> Variable:
-        return self.dist
 
     def mean(self, value: Variable) -> Variable | None:
         form, steps = self._steps(value)
