@@ -10,6 +10,7 @@ import pytest
 from scipy import stats
 
 import modelcheck as mc
+from modelcheck.model.inputs.predictive.joint import terms_of
 from tests.packages import spellings
 from tests.packages.checking import likelihood_at, quick, subject_of
 from tests.packages.spellings import MOVES, RECOVERED, SUMMED, around, marginal_model
@@ -43,6 +44,8 @@ def test_a_hidden_chain_is_scored_as_enumeration_says():
     weights /= weights.sum(axis=0)
     scores = likelihood.scores(params, y[None])
     np.testing.assert_allclose(stats.norm.cdf(scores.upper[0]), (weights * below).sum(axis=0))
+    terms = terms_of(likelihood)(params)[0]
+    np.testing.assert_allclose(np.exp(terms), (weights * density).sum(axis=0))
     np.testing.assert_allclose(likelihood.fitted(params, y[None])[0], (weights * MU[paths]).sum(0))
 
 

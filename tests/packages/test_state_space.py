@@ -71,6 +71,22 @@ def test_a_regressor_is_a_covariate(rng):
     assert quick(around(point), model).causes[0].title == "mean by exogenous_data"
 
 
+def test_series_are_ranked_by_their_predictions(rng):
+    y = cases.autoregression(rng, 120, -0.6)[:, None]
+    start = {"ar_params": [-0.6], "ma_params": [0.0], "sigma_state": 1}
+    fits = {
+        "level": cases.with_data(
+            cases.level_model(), {"sigma_level": [0.1], "sigma_noise": 1}, rng, data=y
+        ),
+        "arma": cases.with_data(cases.arma_model(), start, rng, data=y),
+    }
+    table = mc.compare(fits, leave_out="observation", n_replicates=99, random_seed=0).summary()
+    assert table.index[0] == "arma"
+    # The true model's own predictions, which a fit of three parameters comes close to.
+    truth = stats.norm.logpdf(y[2:], -0.6 * y[1:-1]).sum()
+    assert table["elpd"].iloc[0] == pytest.approx(truth, abs=6)
+
+
 def test_a_filter_that_ignores_correlated_errors_is_refused(rng):
     """The univariate filter reads only the diagonal of H, so its density is another model's."""
     parts = statespace.structural.LevelTrend(1, 1, name="t", observed_state_names=["a", "b"])

@@ -111,6 +111,10 @@ class Form:
         """Return a univariate distribution, and a function of ``value`` that follows it."""
         return self.dist, value
 
+    def filtered_terms(self, value: Variable) -> Variable | None:
+        """Return each value's log-density given those before it, where a filter gives that."""
+        return None
+
     def in_value_order(self, innovations: Variable) -> Variable:
         """Return values from `univariate` to the axis order of the variable itself."""
         return innovations

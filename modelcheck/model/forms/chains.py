@@ -82,6 +82,9 @@ class HiddenChain(Whole):
     def univariate(self, value: Variable) -> tuple[Variable, Variable]:
         return pm.Mixture.dist(self._predicted(value), self._hidden.emissions), value
 
+    def filtered_terms(self, value: Variable) -> Variable:
+        return pm.logp(*self.univariate(value), warn_rvs=False)
+
     def _predicted(self, value: Variable) -> Variable:
         """Return each state's chance given the earlier values, by the forward algorithm."""
         hidden = self._hidden

@@ -48,3 +48,6 @@ class Filtered(Series):
 
     def univariate(self, value: Variable) -> tuple[Variable, Variable]:
         return pm.Normal.dist(), self.dist.owner.op.filtered(value, self.dist.owner.inputs)[1]
+
+    def filtered_terms(self, value: Variable) -> Variable:
+        return self.dist.owner.op.terms(value, self.dist.owner.inputs)

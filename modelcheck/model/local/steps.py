@@ -6,7 +6,6 @@ from pytensor.graph import Variable
 
 from modelcheck.model.forms.multivariate import NormalRows
 from modelcheck.model.forms.series import NormalSteps, Series
-from modelcheck.model.forms.state_space import Filtered
 from modelcheck.model.graph.densities import derived
 from modelcheck.model.internals import change_dist_size
 from modelcheck.model.likelihood import Likelihood
@@ -20,8 +19,8 @@ def stepwise_logp(likelihood: Likelihood) -> Variable | None:
             pt.log(form.next_step(value)[1]) + pt.zeros_like(value[..., form.n_initial :]), value
         )
         return -(form.univariate(value)[1] ** 2) / 2 - log_spread
-    if isinstance(form, Filtered):
-        return form.dist.owner.op.terms(value, form.dist.owner.inputs)
+    if (terms := form.filtered_terms(value)) is not None:
+        return terms
     if isinstance(form, NormalRows):
         root = pt.diagonal(pt.linalg.cholesky(form.parameters[1]), axis1=-2, axis2=-1)
         return -(form.univariate(value)[1] ** 2) / 2 - pt.log(root)

@@ -43,6 +43,8 @@ def _by_step(likelihood: Likelihood) -> Variable:
         )
         # What is left of the whole belongs to the first values.
         return pt.set_subtensor(form.after_start(later, node.value)[..., 0], whole - later.sum(-1))
+    if (terms := form.filtered_terms(node.value)) is not None:
+        return terms
     if is_a(node.dist, pm.RandomWalk):
         return derived(pm.logp, inlined(node.dist), node.value)
     return whole
