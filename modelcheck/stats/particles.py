@@ -3,35 +3,47 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 from modelcheck.runtime.arguments import Array
 
 # Maps points (count, size) to their log-densities (2, count), before and after.
 type Ends = Callable[[Array], Array]
 
-_KEPT_SHARE, _MOST_STAGES, _MOST_MOVES = 0.6, 40, 40
-# How much the points may still be correlated with where a stage found them, and the last stage.
-_LOOSELY, _WELL = 0.4, 0.15
+_KEPT_SHARE, _MOST_STAGES, _MOST_MOVES = 0.65, 200, 120
+# How much the points may still be correlated with where a stage found them. With more they lag
+# behind the distribution, and the normalising constant is biased.
+_MEMORY = 0.15
 _FREEDOM, _ACCEPTANCE = 5, 0.3
 
 
-def carried(points: Array, ends: Ends, rng: np.random.Generator) -> tuple[Array, bool]:
-    """Return draws from the second distribution, and whether they are seen to have mixed."""
-    logs, share = ends(points), 0.0
+def carried(points: Array, ends: Ends, rng: np.random.Generator) -> tuple[Array, float, bool]:
+    """Return draws from the second distribution, and whether they are seen to have mixed.
+
+    Between the two comes the log of its normalising constant, less that of the first.
+    """
+    logs, share, log_ratio, mixed = ends(points), 0.0, 0.0, True
     for _ in range(_MOST_STAGES):
-        with np.errstate(invalid="ignore"):
-            gain = np.nan_to_num(logs[1] - logs[0], nan=-1e300, posinf=-1e300, neginf=-1e300)
-        step = 1 - share
+        gain, step = _gain(logs), 1 - share
         while step > 1e-12 and _effective_share(step * gain) < _KEPT_SHARE:
             step *= 0.8
         share = 1.0 if step == 1 - share else share + step
         places = (np.arange(len(points)) + rng.random()) / len(points)
         kept = np.searchsorted(softmax(step * gain).cumsum()[:-1], places)
-        points, logs, mixed = _moved(points[kept], logs[:, kept], ends, share, rng)
+        # Once a stage has failed, the answer is doubted however long the others take.
+        most = _MOST_MOVES if mixed else _MOST_MOVES // 20
+        points, logs, done = _moved(points[kept], logs[:, kept], ends, share, most, rng)
+        mixed &= done
+        # The samples before and after meet halfway, where neither has to reach into its tail.
+        log_ratio += logsumexp(step / 2 * gain) - logsumexp(-step / 2 * _gain(logs))
         if share == 1:
-            return points, mixed
-    return points, False
+            return points, log_ratio, mixed
+    return points, log_ratio, False
+
+
+def _gain(logs: Array) -> Array:
+    with np.errstate(invalid="ignore"):
+        return np.nan_to_num(logs[1] - logs[0], nan=-1e300, posinf=-1e300, neginf=-1e300)
 
 
 def _effective_share(log_weights: Array) -> float:
@@ -39,7 +51,7 @@ def _effective_share(log_weights: Array) -> float:
 
 
 def _moved(
-    start: Array, logs: Array, ends: Ends, share: float, rng: np.random.Generator
+    start: Array, logs: Array, ends: Ends, share: float, most: int, rng: np.random.Generator
 ) -> tuple[Array, Array, bool]:
     """Make Metropolis moves whose proposals keep a Student's t that is fitted to the points.
 
@@ -51,7 +63,7 @@ def _moved(
 
     points, stride, (count, size) = start, 1.0, start.shape
     power = (size + _FREEDOM) / 2
-    for _ in range(_MOST_MOVES):
+    for _ in range(most):
         centre, spread = points.mean(axis=0), points.std(axis=0) + 1e-300
         standard = (points - centre) / spread
         values, axes = np.linalg.eigh(standard.T @ standard / count)
@@ -71,7 +83,7 @@ def _moved(
         taken = np.isfinite(density(theirs)) & (np.log(rng.random(count)) < ratio)
         points, logs = np.where(taken[:, None], proposed, points), np.where(taken, theirs, logs)
         stride = min(1.0, stride * np.exp(2 * (taken.mean() - _ACCEPTANCE)))
-        if _memory(start, points) < (_WELL if share == 1 else _LOOSELY):
+        if _memory(start, points) < _MEMORY:
             return points, logs, True
     return points, logs, False
 

@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 
 from modelcheck.runtime.arguments import Array
 
-_MOST_STEPS, _LONGEST_STEP, _MOST_WIDENING = 12, 4.0, 4.0
+_MOST_STEPS, _LONGEST_STEP, _MOST_WIDENING = 12, 10.0, 4.0
 # Stands for the fall to a point where the integrand is zero or undefined.
 _CLIFF = 200.0
 _N_POINTS = 128

@@ -80,6 +80,17 @@ def pooled_lake():
     return as_fit(draws), model
 
 
+def test_a_step_that_surprises_every_draw_has_its_exact_density():
+    y, rng = np.r_[RNG.normal(size=25), 40, RNG.normal(size=4)], np.random.default_rng(0)
+    with pm.Model() as model:
+        pm.Normal("y", 0, tau=pm.Gamma("precision", 1, 1), observed=y)
+    pair = as_fit({"precision": rng.gamma(16, 1 / (1 + y @ y / 2), 1000)}), model
+    result = mc.compare({"a": pair, "b": pair}, min_observations=20, order=True, **FAST)
+    shape, rate = 1 + np.arange(30) / 2, 1 + np.r_[0, np.cumsum(y**2)[:-1]] / 2
+    exact = stats.t.logpdf(y, 2 * shape, scale=np.sqrt(rate / shape))[20:].sum()
+    np.testing.assert_allclose(result.table["elpd"], exact, atol=0.3)
+
+
 def published_lake():
     """Fit the AR(4) of Bürkner, Gabry and Vehtari (2020), with brms's priors and its zero start."""
     rng, size = np.random.default_rng(0), 50_000
@@ -270,6 +281,17 @@ def labelled_mixture(s):
     return RNG.integers(3, size=(40, 20)), logsumexp(each, axis=1, b=[0.2, 0.3, 0.5])
 
 
+def test_latent_shares_are_integrated_out():
+    counts, a = RNG.multinomial(30, RNG.dirichlet([3, 2, 4], 8)), np.array([3.0, 2, 4])
+    with pm.Model() as model:
+        pm.Multinomial("y", 30, pm.Dirichlet("own", a, shape=(8, 3)), observed=counts)
+    own = np.stack([RNG.dirichlet(a + row, 40) for row in counts], axis=1)
+    found, _ = reader_of(as_fit({"own": own}), model).left_out(np.arange(8)).function(np.arange(4))
+    np.testing.assert_allclose(
+        found[0], stats.dirichlet_multinomial.logpmf(counts, a, 30), atol=0.03
+    )
+
+
 @pytest.mark.parametrize("build", [gamma_poisson, scale_mixture, labelled_mixture])
 def test_a_latent_value_for_each_row_is_integrated_out(build):
     with pm.Model() as model:
@@ -310,10 +332,17 @@ def test_groups_are_left_out_as_by_refits():
     result = mc.compare({"intercepts": intercepts, "slopes": slopes}, leave_out="Subject", **FAST)
     assert result.method == "logo"
     assert result.table.loc["slopes", "elpd"] == pytest.approx(two, abs=0.3)
-    # Subjects with their own slopes sway this model's one slope, which the result must not hide.
-    estimate, doubted = result.table.loc["intercepts", ["elpd", "warning"]]
-    assert doubted or estimate == pytest.approx(one, abs=1)
+    # Subjects with their own slopes sway this model's one slope, so some of them are refitted.
+    assert result.table.loc["intercepts", "elpd"] == pytest.approx(one, abs=1)
+    assert not result.table["warning"].any()
     assert result.verdict.startswith("slopes predicts best")
+
+
+def test_a_refit_gives_the_density_that_reweighting_does_where_both_work():
+    reader = reader_of(*mixed(2)[0])
+    values, _ = reader.left_out(SUBJECT).function(np.arange(1000))
+    reweighted = np.log(1000) - logsumexp(-values[:, 3])
+    assert reader.refitted(SUBJECT, 3, RNG) == pytest.approx(reweighted, abs=0.2)
 
 
 def test_shared_effects_are_not_integrated_out_of_single_rows():

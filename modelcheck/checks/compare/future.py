@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import xarray as xr
@@ -13,6 +14,7 @@ from modelcheck.runtime.arguments import Array, require_finite
 
 # Refits are cheap here, so they come well before the weights would fail.
 _WORST_K = 0.4
+_WORST_ERROR = 0.5
 
 
 def leave_future_out(refits: Refits, given: int, rng: np.random.Generator) -> ELPDData:
@@ -20,10 +22,20 @@ def leave_future_out(refits: Refits, given: int, rng: np.random.Generator) -> EL
     whole = _labelled(refits.steps())
     require_finite("The log-likelihood", whole.values, "Check that the model allows all the data.")
     fit = xr.DataTree.from_dict({"log_likelihood": whole.to_dataset(name="y")})
+    wrapper = _Wrapper(refits, rng)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "LFO-CV triggered")
-        found = lfo_cv(fit, _Wrapper(refits, rng), given, 1, pointwise=True, k_threshold=_WORST_K)
-    return replace(found, warning=not refits.mixed)
+        found = lfo_cv(fit, wrapper, given, 1, pointwise=True, k_threshold=_WORST_K)
+    wrapper.sample(whole.sizes["time"])
+    elpd = found.elpd_i.copy()
+    # A step that surprises every draw gets far too low an average, and also forces a refit. The
+    # evidence that was gained on the way to that refit is the true sum since the one before.
+    for (start, _), (end, gain) in pairwise(wrapper.gains):
+        error = gain - float(elpd[start - given : end - given].sum())
+        elpd[end - given - 1] += error if error > _WORST_ERROR else 0
+    total, se = float(elpd.sum()), float(np.sqrt(elpd.size * elpd.var()))
+    p = found.p + found.elpd - total
+    return replace(found, elpd=total, se=se, p=p, elpd_i=elpd, warning=not refits.mixed)
 
 
 class _Wrapper(SamplingWrapper):
@@ -32,12 +44,14 @@ class _Wrapper(SamplingWrapper):
     def __init__(self, refits: Refits, rng: np.random.Generator) -> None:
         super().__init__(refits)
         self._rng = rng
+        self.gains: list[tuple[int, float]] = []
 
     def sel_observations(self, idx: Array) -> tuple[int, Array]:
         return int(idx[0]), idx
 
     def sample(self, modified_observed_data: int) -> Array:
-        self.model.move_to(modified_observed_data, self._rng)
+        cutoff = modified_observed_data
+        self.gains.append((cutoff, self.model.move_to(cutoff, self._rng)))
         return self.model.steps()
 
     def get_inference_data(self, fitted_model: Array) -> xr.DataTree:

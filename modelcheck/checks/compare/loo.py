@@ -39,7 +39,20 @@ def leave_one_out(log_likelihood: Array, efficiency: float, **work: Any) -> ELPD
     )
     tasks = [(block, efficiency) for block in blocks]
     parts = run_blocks(_smoothed, tasks, description="Leaving one out", threads=False, **work)
-    elpd, in_sample, shapes = np.concatenate(parts, axis=1)
+    return _assembled(np.concatenate(parts, axis=1), n_draws)
+
+
+def with_exact(estimate: ELPDDataLOO, exact: Mapping[Any, float]) -> ELPDDataLOO:
+    """Put in the densities that refits gave to some folds. As in ``arviz.reloo``, their k is 0."""
+    elpd = estimate.elpd_i.values
+    parts = np.array([elpd, elpd + estimate.p_loo_i.values, estimate.pareto_k.values])
+    for fold, value in exact.items():
+        parts[[0, 2], fold] = value, 0
+    return _assembled(parts, estimate.n_samples)
+
+
+def _assembled(parts: Array, n_draws: int) -> ELPDDataLOO:
+    (elpd, in_sample, shapes), n = parts, parts.shape[1]
     good_k = min(1 - 1 / np.log10(n_draws), 0.7)
     return ELPDDataLOO(
         elpd=elpd.sum(),

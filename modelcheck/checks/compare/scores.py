@@ -8,7 +8,7 @@ import numpy as np
 from arviz_stats.utils import ELPDData, ELPDDataLOO
 
 from modelcheck.checks.compare.future import leave_future_out
-from modelcheck.checks.compare.loo import leave_one_out, relative_efficiency
+from modelcheck.checks.compare.loo import leave_one_out, relative_efficiency, with_exact
 from modelcheck.checks.compare.plan import Plan
 from modelcheck.model.inputs.predictive.base import Pointwise
 from modelcheck.runtime.arguments import Array, require_finite
@@ -16,7 +16,7 @@ from modelcheck.runtime.arguments import Array, require_finite
 _BLOCK_VALUES = 2**20
 # A fold's integral is doubted if half its points give, on average, so different a value.
 _WORST_ERROR = 0.2
-_FEW_SWAYED = 0.1
+_FEW_SWAYED, _MOST_REFITS = 0.1, 6
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,8 @@ def score_of(
         if estimate.warning:
             return Score(estimate, -np.inf, np.inf, (doubt,))
         return Score(estimate, estimate.elpd, estimate.elpd)
-    left_out, errors = reader.left_out(reader.of_terms(rows, plan.folds), times), []
+    folds = reader.of_terms(rows, plan.folds)
+    left_out, errors = reader.left_out(folds, times), []
     draws = spread(reader.n_draws, left_out.most_draws)
 
     def evaluated(block: Array) -> Array:
@@ -56,6 +57,13 @@ def score_of(
         efficiency = min(1.0, efficiency * reader.n_draws / len(draws))
     estimate, doubts = leave_one_out(values, efficiency, **work), []
     swayed = estimate.pareto_k.values > estimate.good_k
+    # With few groups, one often sways the fit. The table of plain LOO stays that of ArviZ.
+    if plan.method == "logo" and swayed.sum() <= _MOST_REFITS:
+        exact = {
+            fold: reader.refitted(folds, fold, rng) for fold in np.flatnonzero(swayed).tolist()
+        }
+        estimate = with_exact(estimate, {k: x for k, x in exact.items() if x is not None})
+        swayed = estimate.pareto_k.values > estimate.good_k
     floor, ceiling = _bounds(estimate, values, swayed)
     if swayed.any():
         what = "groups" if plan.method == "logo" else "observations"

@@ -65,18 +65,20 @@ def require_observed(graph: ModelGraph, declared_prior: bool) -> None:
         raise ValueError(f'{start}, which potentials="prior" rules out. Leave that argument out.')
     raise ValueError(
         f"{start}, which is not a sum of pm.logp(dist, data) and of its tails, so no data can be "
-        "replicated. The same fit serves for the model with one of these in its place:\n"
+        "replicated. Write the same likelihood as one of these, and pass that model with the same "
+        "fit:\n"
+        '  pm.Normal("y", mu, sigma, observed=data)  # or whichever distribution it spells out\n'
         '  pm.Censored("y", dist, upper=np.where(event, np.inf, data), observed=data)\n'
         '  pm.Truncated("y", dist, lower=..., upper=..., observed=data)\n'
         '  pm.Mixture("y", weights, dists, observed=data)\n'
-        '  pm.MvNormal("y", mean, cov, observed=data)  # a sparse Gaussian process\n'
+        '  pm.MvNormal("y", mean, cov, observed=data)  # a sparse GP, with its approximate cov\n'
         f"  {_custom('y', graph, *graph.potentials.values())}"
     )
 
 
 def _joint_rewrites(name: str, graph: ModelGraph, *parts: Variable) -> str:
     return (
-        "The same fit serves for the model with one variable in place of both:\n"
+        "Write both as one of these, and pass that model with the same fit:\n"
         f'  pm.Censored("{name}", dist, upper=np.where(censored, data, np.inf), observed=data)\n'
         f'  pm.Truncated("{name}", dist, lower=..., upper=..., observed=data)\n'
         f"  {_custom(name, graph, *parts)}"

@@ -213,9 +213,8 @@ def test_weights_are_frequencies():
 @pytest.mark.parametrize(
     "written",
     [
-        # Truncation, a chance that lacks its log, another family, and an interval.
+        # Truncation, another family, and an interval.
         lambda m, s: [events(m, s), -N * pm.logccdf(pm.Weibull.dist(s, 1), 0.01)],
-        lambda m, s: [events(m, s), pt.exp(pm.logccdf(weibull(m, s, ~EVENT), TIME[~EVENT]))],
         lambda m, s: [events(m, s), pm.logccdf(pm.LogNormal.dist(m[~EVENT], s), TIME[~EVENT])],
         lambda m, s: pt.log(pt.exp(pm.logcdf(weibull(m, s), TIME + 1)) - 0.01),
         # A skew-normal by hand, a tempered likelihood, and a hazard with its integral.
@@ -229,6 +228,14 @@ def test_weights_are_frequencies():
 )
 def test_anything_else_is_refused_with_its_rewrite(written):
     with pytest.raises(ValueError, match=r"(?s)pm.Censored\(.*pm.CustomDist\(.*lambda data, "):
+        subject_of(built(written))
+
+
+def test_a_chance_that_lacks_its_log_is_named():
+    def written(m, s):
+        return [events(m, s), pt.exp(-((TIME[~EVENT] / pt.exp(m)[~EVENT]) ** s))]
+
+    with pytest.raises(ValueError, match="must be a log"):
         subject_of(built(written))
 
 

@@ -35,7 +35,7 @@ class Refits(Protocol):
 
     mixed: bool
 
-    def move_to(self, cutoff: int, rng: np.random.Generator) -> None: ...
+    def move_to(self, cutoff: int, rng: np.random.Generator) -> float: ...
 
     def steps(self) -> Array: ...
 
@@ -88,6 +88,10 @@ class Pointwise(ABC):
     def left_out(self, folds: Array, times: Array | None = None) -> LeftOut:
         """Predict each fold of terms from the others or, given their ``times``, from the past."""
         return LeftOut(lambda draws: (self.summed(draws, folds), 0), MOST_VALUES // len(self.units))
+
+    def refitted(self, folds: Array, fold: int, rng: np.random.Generator) -> float | None:
+        """Return a fold's log-density under a fit to all the others, if that can be had."""
+        return None
 
     def latent_names(self) -> list[str]:
         """Name the latent effects through which one observation informs another."""

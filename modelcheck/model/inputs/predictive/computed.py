@@ -1,25 +1,30 @@
 """A log-likelihood and replicates that are computed from the model."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
 from modelcheck.model.inputs.labels import SAMPLE_DIMS, aligned
 from modelcheck.model.inputs.modelled import ModelledSubject
-from modelcheck.model.inputs.predictive.base import MOST_VALUES, LeftOut, Pointwise, Refits
+from modelcheck.model.inputs.predictive.base import MOST_VALUES, LeftOut, Pointwise
 from modelcheck.model.inputs.predictive.integrated import Integrated
 from modelcheck.model.inputs.predictive.joint import Terms, Vector, terms_of
 from modelcheck.model.inputs.predictive.past import Past, why_not_refitted
-from modelcheck.model.inputs.predictive.private import private_values
+from modelcheck.model.inputs.predictive.private import Private, private_values
 from modelcheck.model.inputs.stored import Draws
-from modelcheck.runtime.arguments import Array
+from modelcheck.runtime.arguments import Array, Params
 from modelcheck.stats.importance import summed_by_fold
 
 # An integral takes about sixty passes over the data for each draw, and a long vector a
 # factorisation. Draws are thinned to keep that affordable, but to no fewer than PSIS needs.
 _INTEGRATED_VALUES, _FACTORISED_VALUES, _FEWEST_DRAWS = 2_000_000, 10**10, 300
 # A refit takes a few hundred passes.
-_REFITTED_VALUES, _MOST_POINTS = 500_000, 4000
+_REFITTED_VALUES, _FEWEST_POINTS, _MOST_POINTS = 500_000, 500, 2000
+# With more observations than this, a group is not refitted.
+_MOST_REFITTED = 2000
+
+type _Density = Callable[[Params], tuple[Array, Array | float]]
 
 
 class Computed(Pointwise):
@@ -39,26 +44,54 @@ class Computed(Pointwise):
     def log_likelihood(self, draws: Array) -> Array:
         if self._stored:
             return self._stored.take(draws).reshape(len(draws), -1).astype(float, copy=False)
-        return self._at(self._terms, draws)
+        values = self._terms(self._posterior.take(draws))
+        return np.broadcast_to(values, (len(draws), values.shape[1]))
 
     def left_out(self, folds: Array, times: Array | None = None) -> LeftOut:
-        likelihood, posterior, n_folds = self._likelihood, self._posterior, folds.max() + 1
-        if vector := self._vector:
-            most = max(_FEWEST_DRAWS, _FACTORISED_VALUES // self.n_values**3)
-            if times is None:
-                whole = vector.left_out(folds)
-                return LeftOut(lambda draws: (self._at(whole, draws), 0), most)
-            each = vector.in_sequence(times)
-            return LeftOut(lambda x: (summed_by_fold(self._at(each, x), folds, n_folds), 0), most)
-        if likelihood.logp_graph is None:
+        posterior, density, names = self._posterior, None, tuple[str, ...]()
+        if self._vector:
+            density, most = self._conditionals(folds, times), _FACTORISED_VALUES // self.n_values**3
+        elif privates := self._privates(folds):
+            density = Integrated(self._likelihood, self._terms, folds, privates, posterior)
+            most, names = _INTEGRATED_VALUES // self.n_values, tuple(x.node.name for x in privates)
+        if density is None:
             return super().left_out(folds)
-        if not (privates := private_values(likelihood, self._terms, folds, posterior)):
-            return super().left_out(folds)
-        integrated = Integrated(likelihood, self._terms, folds, privates, posterior)
-        most = max(_FEWEST_DRAWS, _INTEGRATED_VALUES // self.n_values)
-        names = tuple(private.node.name for private in privates)
-        most = min(most, MOST_VALUES // n_folds)
-        return LeftOut(lambda draws: integrated(posterior.take(draws)), most, names)
+
+        def function(draws: Array) -> tuple[Array, Array | float]:
+            values, errors = density(posterior.take(draws))
+            return np.broadcast_to(values, (len(draws), values.shape[1])), errors
+
+        return LeftOut(function, min(max(most, _FEWEST_DRAWS), MOST_VALUES // len(folds)), names)
+
+    def refitted(self, folds: Array, fold: int, rng: np.random.Generator) -> float | None:
+        likelihood, posterior, privates = self._likelihood, self._posterior, self._privates(folds)
+        # Without the folds' own values, few parameters are left to move.
+        whole = folds.min() >= 0 and all(x.owners.min() >= 0 for x in privates)
+        gone = [x.node for x in privates] if whole else []
+        if why_not_refitted(likelihood, posterior, gone) or self.n_values > _MOST_REFITTED:
+            return None
+        # The fold is the future of all the others.
+        if gone:
+            marginal = Integrated(likelihood, self._terms, folds, privates, posterior)
+            last = (np.arange(folds.max() + 1) == fold).astype(int)
+            rest = Past(likelihood, lambda x: marginal(x)[0], last, posterior, _FEWEST_POINTS, gone)
+        else:
+            rest = self.refits((folds == fold).astype(int))
+        loss = rest.move_to(1, rng)
+        return -loss if rest.mixed else None
+
+    def _privates(self, folds: Array) -> list[Private]:
+        if self._vector or self._likelihood.logp_graph is None:
+            return []
+        return private_values(self._likelihood, self._terms, folds, self._posterior)
+
+    def _conditionals(self, folds: Array, times: Array | None) -> _Density:
+        assert self._vector is not None
+        if times is None:
+            whole = self._vector.left_out(folds)
+            return lambda params: (whole(params), 0)
+        terms = self._vector.in_sequence(times)
+        return lambda params: (summed_by_fold(terms(params), folds, folds.max() + 1), 0)
 
     def latent_names(self) -> list[str]:
         return [node.name for node in self._likelihood.hierarchy(self._likelihood.example).latent]
@@ -66,22 +99,18 @@ class Computed(Pointwise):
     def why_not_refitted(self) -> str:
         return why_not_refitted(self._likelihood, self._posterior)
 
-    def refits(self, times: Array) -> Refits:
+    def refits(self, times: Array) -> Past:
         cost = self.n_values**2 // 4 if self._vector else self.n_values
-        size = int(np.clip(_REFITTED_VALUES // cost, 500 if self._vector else 1000, _MOST_POINTS))
+        fewest = _FEWEST_POINTS if self._vector else _MOST_POINTS // 2
+        size = int(np.clip(_REFITTED_VALUES // cost, fewest, _MOST_POINTS))
         terms = self._vector.in_sequence(times) if self._vector else self._terms
-        draws = np.arange(size) * self.n_draws // size
-        return Past(self._likelihood, terms, times, self._posterior, draws)
+        return Past(self._likelihood, terms, times, self._posterior, size)
 
     @cached_property
     def _terms(self) -> Terms:
         if self._vector:
             return self._vector.in_sequence(np.arange(self.n_values))
         return terms_of(self._likelihood)
-
-    def _at(self, terms: Terms, draws: Array) -> Array:
-        values = terms(self._posterior.take(draws))
-        return np.broadcast_to(values, (len(draws), values.shape[1]))
 
     def replicates(self, draws: Array, rng: np.random.Generator) -> Array:
         values = self._likelihood.sample(self._posterior.take(draws), len(draws), rng)

@@ -44,7 +44,9 @@ class Integrated:
 
     def __call__(self, params: Params) -> tuple[Array, Array]:
         """Return the log-likelihoods (draws, folds), and each one's likely error."""
-        start = self._coordinates(params, max(map(len, params.values())))
+        size = max(map(len, params.values()))
+        params = {name: np.broadcast_to(x, (size, *x.shape[1:])) for name, x in params.items()}
+        start = self._coordinates(params, size)
         choices = [range(x.private.levels) for x in self._discrete for _ in range(x.private.width)]
         values, errors = np.swapaxes(
             [
@@ -76,8 +78,10 @@ class Integrated:
             free = slots.scattered(slots.forward(params), own)
             now[private.node.name], jacobian = slots.backward(now, free)
             # A fold with fewer values than others fills up with ones that integrate to one.
-            total += np.where(slots.places < 0, spare, slots.gathered(jacobian)).sum(axis=-1)
-            total += summed_by_fold(private.prior(now), private.prior_owners, self._n_folds)
+            total += np.where(slots.places < 0, spare, 0).sum(axis=-1)
+            prior = private.prior(now)
+            prior = prior + jacobian.reshape(*prior.shape, -1).sum(axis=-1)
+            total += summed_by_fold(prior, private.prior_owners, self._n_folds)
         return total + summed_by_fold(self._terms(now), self._folds, self._n_folds)
 
 
@@ -106,7 +110,7 @@ class _Slots:
         return self.maps[0](params)[0] if self.maps else params[self.private.node.name]
 
     def backward(self, params: Params, free: Array) -> list[Array]:
-        """Return the variable on its own scale, and each entry's log-Jacobian."""
+        """Return the variable on its own scale, and the log-Jacobian."""
         return self.maps[1](params, free) if self.maps else [free, np.zeros(free.shape)]
 
     def gathered(self, values: Array) -> Array:

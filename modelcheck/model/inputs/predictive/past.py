@@ -1,5 +1,7 @@
 """The posterior given only the start of a series, reached from the fit without a new sampler."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from modelcheck.model.graph.densities import logp_graph
@@ -17,9 +19,11 @@ MOST_PARAMETERS = 50
 _CELLS_AT_ONCE = 2**20
 
 
-def why_not_refitted(likelihood: Likelihood, posterior: Posterior) -> str:
+def why_not_refitted(
+    likelihood: Likelihood, posterior: Posterior, integrated: Collection[Node] = ()
+) -> str:
     """Say what stops a model from being refitted to its past, or return "" if nothing does."""
-    free, terms = _relevant(likelihood)
+    free, terms = _relevant(likelihood, integrated)
     size = sum(likelihood.example[node.name].size for node in free)
     if any(node.discrete for node in free):
         return "has discrete parameters"
@@ -34,13 +38,21 @@ class Past:
     """Points that follow the posterior given the steps before a cutoff.
 
     ``times`` holds the step of each of the ``terms``, with -1 for those that always count.
+    The terms have already summed over any ``integrated`` variables, which are then no parameters.
     ``mixed`` says whether every move so far has left the points well mixed.
     """
 
     def __init__(
-        self, likelihood: Likelihood, terms: Terms, times: Array, posterior: Posterior, draws: Array
+        self,
+        likelihood: Likelihood,
+        terms: Terms,
+        times: Array,
+        posterior: Posterior,
+        size: int,
+        integrated: Collection[Node] = (),
     ) -> None:
-        free, others = _relevant(likelihood)
+        free, others = _relevant(likelihood, integrated)
+        draws = np.arange(size) * len(posterior) // size
         self._terms, self._times, self._held = terms, times, posterior.take(slice(1))
         self._rest = Objective(
             likelihood.graph,
@@ -55,8 +67,8 @@ class Past:
         self._points = self._rest.pack(posterior.take(draws)) if free else np.empty((len(draws), 0))
         self._cutoff, self.mixed = times.max() + 1, True
 
-    def move_to(self, cutoff: int, rng: np.random.Generator) -> None:
-        """Condition on the steps before ``cutoff``, and on no others."""
+    def move_to(self, cutoff: int, rng: np.random.Generator) -> float:
+        """Condition on the steps before ``cutoff`` alone, and return the gain in log evidence."""
 
         def ends(points: Array) -> Array:
             terms, rest = self._evaluated(points), self._rest.value(points, self._held)
@@ -65,8 +77,11 @@ class Past:
                 return rest + np.array(sums)
 
         if self._rest.size:
-            self._points, mixed = carried(self._points, ends, rng)
-            self._cutoff, self.mixed = cutoff, self.mixed and mixed
+            self._points, gain, mixed = carried(self._points, ends, rng)
+        else:
+            gain, mixed = np.diff(ends(self._points[:1])[:, 0]).item(), True
+        self._cutoff, self.mixed = cutoff, self.mixed and mixed
+        return gain
 
     def steps(self) -> Array:
         """Return the log-likelihood of every step at each point, (points, steps)."""
@@ -78,7 +93,9 @@ class Past:
         return np.concatenate([np.broadcast_to(x, (n, x.shape[1])) for x, n in found])
 
 
-def _relevant(likelihood: Likelihood) -> tuple[list[Node], list[Node]]:
+def _relevant(
+    likelihood: Likelihood, integrated: Collection[Node]
+) -> tuple[list[Node], list[Node]]:
     """List the free variables that any data bear on, and the densities besides the likelihood."""
     graph = likelihood.graph
     observed = [node for node in graph.observed if node.name != likelihood.node.name]
@@ -86,5 +103,5 @@ def _relevant(likelihood: Likelihood) -> tuple[list[Node], list[Node]]:
     read = {up for reader in readers for up in graph.lineage(reader)}
     # Missing values that stand among the observed ones have their density in the likelihood.
     filled = [node for node in graph.free if likelihood.fill and node.name == likelihood.fill[0]]
-    priors = [node for node in graph.free if node in read and node not in filled]
+    priors = [node for node in graph.free if node in read.difference(filled, integrated)]
     return priors + filled, priors + observed

@@ -27,7 +27,7 @@ _UNREAD, _SEVERAL = -1, -2
 class Private:
     """A free variable, with the fold that owns each entry and each term of its prior, or -1.
 
-    A discrete one has a number of ``levels``.
+    The entries are those on the unconstrained scale. A discrete one has a number of ``levels``.
     """
 
     node: Node
@@ -76,8 +76,6 @@ def _has_plain_prior(likelihood: Likelihood, node: Node) -> bool:
         return is_a(node.dist, pm.Bernoulli, pm.Categorical)
     if logp_graph(likelihood.graph, node) is None:
         return False
-    if node.bijection and node.bijection.log_jacobian.ndim != node.value.ndim:
-        return False
     prior = Prior(likelihood.graph, [node], likelihood.data)
     try:
         drawn = prior.draw(likelihood.example, 16, stream(0, Stream.SHAPES_ONLY))
@@ -97,23 +95,33 @@ def _private(
     other = (value + 1) % levels if levels else posterior.draws[node.name][len(posterior) // 2]
     batch = density(point)[0].shape[1:]
 
+    free = value
+    if node.bijection:
+        [[free]] = function_of(graph, [node.bijection.forward], likelihood.data)(point)
+
     def prior(params: Params) -> Array:
         [found] = density(params)
         return found.reshape(len(found), -1)
 
+    # A transform that ties all the draws together leaves none of them private.
+    if node.bijection and node.bijection.log_jacobian.ndim < len(batch):
+        return None
     for parts in _partitions(batch):
-        labels = np.broadcast_to(
-            parts.reshape(*batch, *[1] * (value.ndim - len(batch))), value.shape
-        )
-        changed = _changes(point, node.name, labels, other)
+        changed = _changes(point, node.name, _widened(parts, value.shape), other)
         own = _part_read(prior(changed))
         if not ((own == parts.ravel()) | (own == _UNREAD)).all():
             continue
         read = np.concatenate([_part_read(terms(changed)) for terms, _ in readers])
         owners = _owners(read, np.concatenate([folds for _, folds in readers]), parts.max() + 1)
         if 2 * len(np.unique(owners[owners >= 0])) >= n_folds:
-            return Private(node, owners[labels].ravel(), prior, owners[parts].ravel(), levels)
+            entries = _widened(owners[parts], free.shape).ravel()
+            return Private(node, entries, prior, owners[parts].ravel(), levels)
     return None
+
+
+def _widened(labels: Array, shape: tuple[int, ...]) -> Array:
+    """Give each entry the label of the draw that it is part of."""
+    return np.broadcast_to(np.expand_dims(labels, tuple(range(labels.ndim, len(shape)))), shape)
 
 
 def _levels(likelihood: Likelihood, node: Node) -> int:

@@ -80,6 +80,9 @@ def _recognised(source: Source, graph: ModelGraph, var_names: Any) -> list[_Obse
         law = node.dist.owner.inputs[0] if is_a(node.dist, pm.Censored) else node.dist
         laws.append(Exact(law, probe.data[node.value]))
     pieces = {title: found for title, root in roots.items() if (found := _pieces(root, laws))}
+    for title, root in roots.items():
+        if title not in pieces:
+            _refuse_missing_log(title, root, laws)
     variables = list(_variables(probe, pieces, exacts))
     unread = {title for x in variables if isinstance(x, tuple) for title in x}
     observed = [x for x in variables if isinstance(x, _Observed)]
@@ -123,6 +126,20 @@ def _pieces(term: Term, laws: Sequence[Exact]) -> list[Term | Tail] | None:
     if found and all(found):
         return [piece for pieces in found for piece in pieces or ()]
     return [tail] if (tail := tail_of(term, laws)) else None
+
+
+def _refuse_missing_log(title: str, term: Term, laws: Sequence[Exact]) -> None:
+    """Name a common slip, which no rewrite of the same likelihood would mend."""
+    if not (term.values > 0).all():
+        return
+    if (term.values <= 1).all() and tail_of(replace(term, part=pt.log(term.part)), laws):
+        raise ValueError(
+            f"The Potential {title!r} adds the chance of the censored cases, but a Potential must "
+            "be a log: the fit is not the posterior of the censored model. Wrap it in "
+            "pm.math.log, and fit again."
+        )
+    for addend in term.addends or ():
+        _refuse_missing_log(title, addend, laws)
 
 
 def _variables(
