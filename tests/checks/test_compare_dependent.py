@@ -92,7 +92,7 @@ def test_a_step_that_surprises_every_draw_has_its_exact_density():
 
 
 def published_lake():
-    """Fit the AR(4) of Bürkner, Gabry and Vehtari (2020), with brms's priors and its zero start."""
+    """Fit the AR(4) of loo's vignette, with brms's priors and its zero start."""
     rng, size = np.random.default_rng(0), 50_000
     lags = np.column_stack([np.r_[np.zeros(k), LAKE[:-k] - 579] for k in range(1, 5)])
     there = np.arange(98)[:, None] >= np.arange(1, 5)

@@ -34,8 +34,8 @@ def judge_potentials(subject: ModelledSubject, declared_prior: bool) -> Modelled
             if not declared_prior:
                 raise ValueError(
                     f"The Potential {title!r} looks like part of the likelihood of {name!r}, which "
-                    "replicates would ignore, but is not the log-density or the log of a tail of "
-                    f"its distribution. {_joint_rewrites(name, graph, node.dist, potential)}\n"
+                    "replicates would ignore, and was not read as a log-density or as censored "
+                    f"cases. {_joint_rewrites(name, graph, node.dist, potential)}\n"
                     'If it is a prior, or the likelihood of other data, pass potentials="prior".'
                 )
             sure = False

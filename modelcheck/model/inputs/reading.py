@@ -31,7 +31,10 @@ def read_subjects(
     from modelcheck.model.inputs.fitted import fitted_subjects
     from modelcheck.model.inputs.written.variables import with_potentials_observed
 
-    source, notes = with_potentials_observed(source, var_names, potentials == "prior")
+    # Which cases are censored is read from the training rows, and held-out rows would differ.
+    source, notes = with_potentials_observed(
+        source, var_names, potentials == "prior", holdout is None
+    )
     options = {"seed": seed, "need_fit": need_fit, "holdout": holdout, "potentials": potentials}
     subjects = with_effects(partial(fitted_subjects, source, **options), source.model, var_names)
     return [replace(subject, notes=(*notes, *subject.notes)) for subject in subjects]

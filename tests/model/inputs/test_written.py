@@ -67,6 +67,7 @@ DENSITIES = {
     "inflated": (lambda m, s: pm.ZeroInflatedPoisson.dist(pt.sigmoid(s), pt.exp(m)), COUNT),
     "mixture": (lambda m, s: pm.NormalMixture.dist([0.3, 0.7], pt.stack([s, -s]), 1), REAL),
     "ordinal": (lambda m, s: pm.OrderedLogistic.dist(m, pt.stack([0, s])), np.minimum(COUNT, 2)),
+    "process": (lambda m, s: pm.MvNormal.dist(m, s * np.eye(N) + 0.2), REAL),
     "rows": (lambda m, s: pm.MvNormal.dist(np.zeros(2), s * np.eye(2) + 0.2), PAIRS),
 }
 

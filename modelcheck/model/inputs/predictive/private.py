@@ -74,7 +74,7 @@ def _has_plain_prior(likelihood: Likelihood, node: Node) -> bool:
     """Say whether the variable's own density is its whole prior, and integrates to one."""
     if node.discrete:
         return is_a(node.dist, pm.Bernoulli, pm.Categorical)
-    if logp_graph(likelihood.graph, node) is None:
+    if node.is_trees or logp_graph(likelihood.graph, node) is None:
         return False
     prior = Prior(likelihood.graph, [node], likelihood.data)
     try:

@@ -19,14 +19,14 @@ from modelcheck.model.internals import Op, made_by, operation_name
 
 type Builder = Callable[..., Variable]
 
-# The distributions of several values, with the dimensions of one draw and of each parameter.
+# The distributions of several values, with the dimensions of the data and of each parameter.
 _JOINT = (
-    (pm.MvNormal, 1, (1, 2)),
-    (pm.MvStudentT, 1, (0, 1, 2)),
-    (pm.Multinomial, 1, (0, 1)),
-    (pm.Dirichlet, 1, (1,)),
-    (pm.DirichletMultinomial, 1, (0, 1)),
-    (pm.Categorical, 0, (1,)),
+    *((pm.MvNormal, ndim, (1, 2)) for ndim in (1, 2)),
+    *((pm.MvStudentT, ndim, (0, 1, 2)) for ndim in (1, 2)),
+    (pm.Multinomial, 2, (0, 1)),
+    (pm.Dirichlet, 2, (1,)),
+    (pm.DirichletMultinomial, 2, (0, 1)),
+    (pm.Categorical, 1, (1,)),
 )
 # Those that PyMC assembles from others, with the dimensions of each parameter.
 _ASSEMBLED: tuple[tuple[Builder, tuple[int, ...]], ...] = (
@@ -113,25 +113,25 @@ def _fill(
 @cache
 def _patterns() -> list[tuple[Reading, Variable]]:
     found = []
-    for build, event, cores, batches in _families():
+    for build, ndim, cores, batches in _families():
         params = tuple(_blank(core + batch) for core, batch in zip(cores, batches, strict=True))
         dist = build(*params)
-        value = _blank(event + 1, dist.dtype)
+        value = _blank(ndim, dist.dtype)
         found.append((Reading(build, params, value), pm.logp(dist, value)))
     return found
 
 
 def _families() -> Iterator[tuple[Builder, int, tuple[int, ...], tuple[int, ...]]]:
     """List each builder with its dimensions, and which of its parameters vary by row."""
-    for family, event, cores in _JOINT:
-        yield partial(drawn, family.rv_op), event, cores, (0,) * len(cores)
+    for family, ndim, cores in _JOINT:
+        yield partial(drawn, family.rv_op), ndim, cores, (0,) * len(cores)
     for module in (pm.distributions.continuous, pm.distributions.discrete):
         for family in dict.fromkeys(getattr(module, name) for name in module.__all__):
             if (count := _n_scalar_parameters(family)) and family is not pm.PolyaGamma:
-                yield partial(drawn, family.rv_op), 0, (0,) * count, (0,) * count
+                yield partial(drawn, family.rv_op), 1, (0,) * count, (0,) * count
     # These arrange a vector of weights or of means with other operations than a single one.
     for (build, cores), first, rest in product(_ASSEMBLED, (0, 1), (0, 1)):
-        yield build, 0, cores, (first, *[rest] * (len(cores) - 1))
+        yield build, 1, cores, (first, *[rest] * (len(cores) - 1))
 
 
 def _n_scalar_parameters(family: type) -> int:

@@ -44,11 +44,14 @@ class _Observed:
 
 
 def with_potentials_observed(
-    source: Source, var_names: Any = None, declared_prior: bool = False
+    source: Source, var_names: Any = None, declared_prior: bool = False, tails: bool = True
 ) -> tuple[Source, list[str]]:
-    """Return the source with each likelihood as an observed variable, and a note on each."""
+    """Return the source with each likelihood as an observed variable, and a note on each.
+
+    Without ``tails``, censored cases stay as they are written.
+    """
     graph = graph_of(source.model)
-    observed = [] if declared_prior else _recognised(source, graph, var_names)
+    observed = [] if declared_prior else _recognised(source, graph, var_names, tails)
     if not observed:
         require_observed(graph, declared_prior)
         return source, []
@@ -59,7 +62,7 @@ def with_potentials_observed(
     return replace(source, model=_copy_with(source.model, graph, observed)), notes
 
 
-def _recognised(source: Source, graph: ModelGraph, var_names: Any) -> list[_Observed]:
+def _recognised(source: Source, graph: ModelGraph, var_names: Any, tails: bool) -> list[_Observed]:
     several = isinstance(var_names, list | tuple | set)
     named = [getattr(name, "name", name) for name in (var_names if several else [var_names])]
     # What has no parameter in common with the observed variables is none of their concern.
@@ -79,6 +82,7 @@ def _recognised(source: Source, graph: ModelGraph, var_names: Any) -> list[_Obse
     for node in graph.observed:
         law = node.dist.owner.inputs[0] if is_a(node.dist, pm.Censored) else node.dist
         laws.append(Exact(law, probe.data[node.value]))
+    laws = laws if tails else []
     pieces = {title: found for title, root in roots.items() if (found := _pieces(root, laws))}
     for title, root in roots.items():
         if title not in pieces:
