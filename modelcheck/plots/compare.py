@@ -63,7 +63,7 @@ def compare_panels(result: Comparison, labeller: Any = None) -> list[p.Panel]:
     table["y"] = -np.arange(len(table))
     panels = [_pvalues(table, result.alpha, rows)]
     if result.ranked:
-        title, axis = "Which predicts best?", "LOO elpd, less the best model's"
+        title, axis = "Which predicts best?", f"{result.criterion} elpd, less the best model's"
         panels.insert(0, _estimates(title, axis, table, ("elpd_diff", "dse"), rows))
     for name, title in (
         ("mmd", "How far from the data?"),
@@ -86,7 +86,7 @@ def _estimates(
     ]
     if columns[0] == "elpd_diff" and (doubtful := table["warning"]).any():
         marks.append(
-            p.points("warning", x[doubtful], y[doubtful], p.MODEL, "LOO is unreliable", size=50)
+            p.points("warning", x[doubtful], y[doubtful], p.MODEL, "elpd is unreliable", size=50)
         )
     if x.isna().any():
         title += "\n(not defined for every model)"
