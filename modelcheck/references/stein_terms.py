@@ -190,6 +190,8 @@ def _require_smooth(
             f"The logp of {law.name!r} has a point mass at {y[spikes][0] + 0:.6g}, inside its "
             f"support, which the KSD cannot allow for. {_REMEDY}."
         )
+    # A logp with no gradient is refused here in its own words, and not as one that jumps.
+    law.slope(point, values)
     grid = support.table.quantiles(64)
     for i in np.unique(np.argsort(grid[32])[[0, len(y) // 2, -1]]):
 
