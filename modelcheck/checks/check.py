@@ -7,6 +7,7 @@ import numpy as np
 
 from modelcheck.checks.examined import Examined
 from modelcheck.checks.setup import MOST_REPLICATES, Setup, set_up
+from modelcheck.checks.statement import model_lines, sampler_health
 from modelcheck.diagnoses.catalogue import Chosen, choose_diagnoses
 from modelcheck.diagnoses.examination import Examination, examine
 from modelcheck.diagnoses.prior_summary import with_priors
@@ -264,5 +265,7 @@ def _joined(
         ),
         not_examined=tuple(omission for part in parts for omission in part.not_examined),
         notes=tuple(dict.fromkeys(notes)),
+        model=model_lines(setup.subjects[0]),
+        sampler="" if parts[0].kind == "prior" else sampler_health(setup.subjects[0]),
         random_seed=setup.seed,
     )

@@ -61,11 +61,19 @@ class _Pull(Probe):
             name if names.count(name) == 1 else f"{name}[{i - names.index(name)}]"
             for i, name in enumerate(names)
         ]
+        # The parameters may pull against each other, so that each alone shows less than the whole.
+        whole = np.sqrt(np.quantile(conflict.statistics[:, 1:], BAND_PROB))
+        values, band = conflict.pulls, band_of_curves(conflict.null_pulls, BAND_PROB)
+        if len(labels) > 1:
+            values, band = np.append(conflict.distance, values), np.append(whole, band)
+            labels.insert(0, "all together")
+        else:
+            values, band = np.copysign(conflict.distance, values), np.array([whole])
         profile = Profile(
             axis="parameter",
             quantity="pull of the data, in sd",
-            values=conflict.pulls,
-            band=band_of_curves(conflict.null_pulls, BAND_PROB),
+            values=values,
+            band=band,
             labels=tuple(labels),
         )
         critical = np.sqrt(bounds(conflict.statistics[:, 1:], levels[0])[1])

@@ -25,6 +25,7 @@ from modelcheck.diagnoses.repairs.writer import Writer
 from modelcheck.diagnoses.words import Words, region
 from modelcheck.model.outcome import Support
 from modelcheck.references.base import Sets
+from modelcheck.results.finding import Profile
 from modelcheck.runtime.arguments import Array
 from modelcheck.stats.amendments import marginal
 from modelcheck.stats.amendments.working import Gain, Working
@@ -47,6 +48,16 @@ _SKEWNESS, _KURTOSIS = _CAPPED**3 - 3 * _CAPPED, _CAPPED**4 - 6 * _CAPPED**2 + 3
 # leaves is another moment's, and would be misnamed.
 _NEARLY_FITTED, _LOOSELY_FITTED = 0.2, 0.3
 _DENSER = region("denser than", "sparser than")
+_FAR = np.arange(2, 5.1, 0.5)
+_BEYOND = np.clip((np.abs(GRID)[:, None] - _FAR) / STEP + 0.5, 0, 1)
+
+
+def _far_out(profile: Profile) -> str:
+    """Place heavy tails in the tails, although they also crowd the centre."""
+    i = int(profile.reach.argmax())
+    if (count := round(profile.values[i])) < 1:
+        return ""
+    return f"{count:,} more than expected {'lie' if count > 1 else 'lies'} beyond {_FAR[i]:g} sd"
 
 
 class Location(BaseDiagnosis):
@@ -149,13 +160,19 @@ class Tails(BaseDiagnosis):
         size="excess kurtosis {effect:+.2g}",
         advice="Try a likelihood with heavier tails, such as Student's t.",
         small=0.3,
-        where=_DENSER,
+        where=_far_out,
     )
 
     def probes(self, context: Context) -> Iterator[Probe | Skipped]:
         yield _lacks_moments(context) or LinearProbe(
             (Contrast(_STANDARDISED, tail_function(), "up"),),
-            _view(context, _STANDARDISED),
+            View(
+                _STANDARDISED,
+                _BEYOND,
+                "sd from the centre",
+                "observations beyond, data minus model",
+                _FAR,
+            ),
             mean_effect(_STANDARDISED, _KURTOSIS / context.n),
             self.words,
             explanation=_explained(

@@ -221,6 +221,8 @@ def _ranked(
         finding = _finding(
             run.request.subject.outcome, row.diagnosis, description, alone.pvalue, adjusted.pvalue
         )
+        if adjusted.pvalue <= level and not finding.profile.outside.any():
+            finding = replace(finding, evidence=_evidence(statistics[i][..., own[i].argmax()]))
         evidence = ranking.by_question[:, :1, i]
         is_beyond_all = bool((evidence > ranking.overall[:, 1:]).all())
         # Many findings tie at the smallest p-value when the misfit is gross.
@@ -238,6 +240,15 @@ def _ranked(
             )
         )
     return [entry for _, entry in sorted(found, key=lambda pair: pair[0])]
+
+
+def _evidence(statistic: Array) -> tuple[float, ...]:
+    """Standardise a statistic (anchors, sets), and keep the data's with 400 replicates' or so."""
+    null = statistic[:, 1:]
+    centre, spread = null.mean(axis=1, keepdims=True), null.std(axis=1, keepdims=True)
+    values = (statistic - centre) / np.maximum(spread, 1e-9 * np.abs(statistic).max())
+    some = values[:, 1 : 1 + max(1, 400 // len(values))]
+    return tuple(np.append(values[:, 0].mean(), some).round(2).tolist())
 
 
 def _finding(

@@ -1,7 +1,7 @@
 """The usual probe: statistics and a picture that are linear or quadratic in summed features."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -158,11 +158,16 @@ class LinearProbe(Probe):
 
     def describe(self, measured: Measured, strongest: int, levels: Array) -> Description:
         picture = self.contrasts[strongest].picture or self.picture
+        profile = picture(measured)
+        if self.studentised_by:
+            # The statistics allow for data that are noisier than the replicates, so the band must.
+            scale = _scale(measured, self.studentised_by)
+            profile = replace(profile, band=profile.band * (scale.max(axis=1) / scale[:, 0]).mean())
         explanation = self.explanation(measured) if callable(self.explanation) else self.explanation
         return Description(
             self.by,
             self.effect(measured),
-            picture(measured),
+            profile,
             self.words,
             guess=self.guess,
             explanation=explanation,

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -12,6 +12,7 @@ from modelcheck.diagnoses.base import (
     NO_SPREAD,
     BaseDiagnosis,
     Context,
+    Description,
     Explanation,
     Feature,
     Measured,
@@ -220,6 +221,9 @@ class Spread(Trend):
     def residual(self, context: Context) -> Residual:
         return lambda sets: sets.scores.square[:, None]
 
+    def joined(self, channels: list[LinearProbe], axis: Axis, context: Context) -> Probe:
+        return _Spreads(**vars(channels[0]), is_centred=axis.own is None)
+
     def repair(self, axis: Axis, write: Writer) -> str:
         if axis.covariate:
             return write.scale(axis.covariate)
@@ -233,6 +237,26 @@ class Spread(Trend):
 
     def probes(self, context: Context) -> Iterator[Probe | Skipped]:
         yield from super().probes(context) if context.has_spread else [NO_SPREAD]
+
+
+@dataclass(frozen=True)
+class _Spreads(LinearProbe):
+    """Shows squared scores as a ratio of spreads, which cannot fall by more than all of it."""
+
+    is_centred: bool = True
+
+    def describe(self, measured: Measured, strongest: int, levels: Array) -> Description:
+        seen, overall = super().describe(measured, strongest, levels), 1.0
+        if self.is_centred and not measured.run.reference.multiplied:
+            # These sums compare each bin with all the data, which may be overdispersed.
+            squares = [sample.observed.scores.square.mean() for sample in measured.run.samples]
+            overall = max(1.0, 1 + float(np.mean(squares)))
+        values, band = (
+            np.sqrt(np.maximum(1 + 2 * x / overall, 0)) - 1
+            for x in (seen.profile.values, seen.profile.band)
+        )
+        profile = replace(seen.profile, values=values, band=band, is_ratio=True)
+        return seen._replace(effect=seen.effect / overall, profile=profile)
 
 
 def _bin_sums(context: Context) -> BinSums:

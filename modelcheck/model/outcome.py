@@ -7,6 +7,7 @@ from enum import Enum, auto
 import numpy as np
 import pandas as pd
 
+from modelcheck.results.text import label_text
 from modelcheck.runtime.arguments import Array
 
 
@@ -100,10 +101,3 @@ class Outcome:
         index = np.unravel_index(flat, self.shape)
         place = ", ".join(label_text(self.labels(axis)[i]) for axis, i in enumerate(index))
         return f"{self.name}[{place}]" if place else self.name
-
-
-def label_text(label: object) -> str:
-    """Write a coordinate label briefly."""
-    if isinstance(label, pd.Timestamp) and label == label.normalize():
-        return str(label.date())
-    return f"{label:g}" if isinstance(label, float) else str(label)

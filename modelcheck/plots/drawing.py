@@ -14,20 +14,21 @@ import xarray as xr
 from arviz_base import rcParams
 from arviz_plots import PlotCollection
 
-from modelcheck.plots.panel import Mark, Panel
+from modelcheck.plots.panel import Limits, Mark, Panel
 from modelcheck.plots.text import shortened, width, wrapped
 from modelcheck.runtime.arguments import count, one_of
 from modelcheck.runtime.settings import keeping_warnings
 
 BACKENDS = ("matplotlib", "plotly", "bokeh", "none")
-TEXT_VISUALS = ("title", "xlabel", "ylabel", "ticklabels", "legend", "figure_title")
+TEXT_VISUALS = ("title", "xlabel", "ylabel", "ticklabels", "key", "legend", "figure_title")
 
 # Sizes are in dots, at 100 to the inch.
 PANEL_SIZE = (450, 270)
 _NARROWEST = 680
 _TITLE_SIZE, _LABEL_SIZE, _TICK_SIZE = 14, 13, 12
 _CHARACTER = 0.6
-_LONGEST_TICK = 18
+_LONGEST_TICK, _LONGEST_KEY = 24, 22
+_KEY_ROW = 0.075
 _MAPPED_VISUALS = ("curve", "points", "distribution", "estimate")
 
 _DRAWING = RLock()
@@ -181,18 +182,18 @@ def _arranged(
     panels = [
         replace(
             panel,
+            ylim=_with_room_for_key(panel),
             title=wrapped(panel.title, room / _TITLE_SIZE),
             xlabel=wrapped(panel.xlabel, room / _LABEL_SIZE, 2),
             ylabel=wrapped(panel.ylabel, max(down - 55, 100) / (_CHARACTER * _LABEL_SIZE), 2),
         )
         for panel in panels
     ]
-    entries = {
-        mark.legend: (mark.legend, mark.function, mark.style | styles[mark.visual])
-        for panel in panels
-        for mark in panel.marks
-        if mark.legend and styles["legend"] is not False
-    }
+    entries: dict[str, tuple[str, str, dict[str, Any]]] = {}
+    for mark in (mark for panel in panels for mark in panel.marks):
+        if mark.legend and styles["legend"] is not False:
+            looks = mark.style | styles[mark.visual]
+            entries.setdefault(mark.legend, (mark.legend, mark.function, looks))
     title = "" if styles["figure_title"] is False else title
     title = wrapped(title, (across * cols - 40) / (1.1 * _CHARACTER * (_TITLE_SIZE + 2)))
     lines = max(len(panel.title.splitlines()) for panel in panels)
@@ -200,6 +201,11 @@ def _arranged(
     frame = Page(rows, cols, (across * cols, 0), title, lines, tick_width, colorbar, legend)
     height = rows * (down + 18 * lines) + 24 * (len(title.splitlines()) + frame.legend_rows)
     return panels, replace(frame, size=(across * cols, size[1] * dots if size else height))
+
+
+def _with_room_for_key(panel: Panel) -> Limits:
+    (low, high), share = panel.ylim, _KEY_ROW * -(-len(panel.key) // 2)
+    return low, high + (high - low) * share / (1 - share)
 
 
 def _text_marks(panel: Panel, extras: ModuleType) -> list[Mark]:
@@ -217,6 +223,16 @@ def _text_marks(panel: Panel, extras: ModuleType) -> list[Mark]:
             labels = [extras.escape(shortened(label, _LONGEST_TICK)) for label in ticks[1]]
             marks.append(Mark("ticklabels", name, (list(ticks[0]), labels)))
     size = {"size": extras.font_size(_TICK_SIZE)}
+    (left, right), (low, high) = panel.xlim, panel.ylim
+    for i, (text, colour) in enumerate(panel.key):
+        x, y = (
+            left + (0.02 + 0.5 * (i % 2)) * (right - left),
+            high - _KEY_ROW * (i // 2 + 0.3) * (high - low),
+        )
+        looks = size | {"color": colour, "horizontal_align": "left", "vertical_align": "top"}
+        marks.append(
+            Mark("key", "text", (x, y, extras.escape(shortened(text, _LONGEST_KEY))), looks)
+        )
     return [*marks, Mark("ticklabels", "ticklabel_props", (), size)]
 
 

@@ -121,6 +121,12 @@ def fit_views(
     return views
 
 
+def usual_views(result: CheckResult, variables: Sequence[str], labeller: Any = None) -> list[View]:
+    """Return the usual picture of each of these variables that has one."""
+    portraits = [x for x in result.portraits if x.subplots and x.variable in variables]
+    return [View(x, x.curves[0], result, namer(labeller)) for x in portraits]
+
+
 def _find(portrait: Portrait, kind: str, by: str | None) -> Curves | None:
     """Return the first picture that matches. The usual ones come first."""
     stored = {"worm": "qq"}.get(kind, kind)

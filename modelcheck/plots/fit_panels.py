@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.special import ndtri
 
 from modelcheck.plots import panel as p
@@ -28,13 +27,11 @@ _TITLES = {
     "bars": "The categories of {y}",
     "reliability": "Observed against predicted chances of {y}",
     "survival": "Kaplan-Meier curves of {y}",
-    "quantiles": "The median and the 10% and 90% points of {y}",
+    "quantiles": "Quantiles of {y}",
     "mean": "The mean of {y}",
     "groups": "{y}",
     "map": "The residuals of {y}",
 }
-# Red is kept for what leaves the band.
-_COLOURS = ("C0", "C1", "C2", "C4")
 _PERCENTS = (0.1, 1, 10, 50, 90, 99, 99.9)
 # Names wider than this in all are read across, as rows.
 _WIDEST_TICKS = 36
@@ -96,10 +93,9 @@ class View:
             return self._bars(title)
         if kind in ("qq", "percentiles"):
             return self._ordered(title)
-        series, most = np.unique(curves.series), 3 if kind == "groups" else len(_COLOURS)
+        series, most = np.unique(curves.series), 3 if kind == "groups" else len(p.SERIES)
         if len(series) > most:
-            reach = [curves.reach[curves.series == i].max() for i in series]
-            curves = curves.only(np.isin(curves.series, series[np.argsort(reach)[-most:]]))
+            curves = curves.only(np.isin(curves.series, curves.farthest(curves.series, most)))
             title = title.replace(curves.about.note or "\0", "").rstrip("; \n")
             title += f"\nonly the {most} farthest out are drawn"
         return self._along(title, curves)
@@ -179,16 +175,18 @@ class View:
         """Draw curves along numbers, or points by name, over the observations."""
         about, series = curves.about, np.unique(curves.series).astype(int)
         is_coloured = len(series) > 1 and about.kind != "quantiles"
-        marks, seen = [], [np.empty((2, 0))]
+        marks, key, seen = [], [], [np.empty((2, 0))]
         for i, number in enumerate(series):
-            own, colour = curves.only(curves.series == number), _COLOURS[i * is_coloured]
-            legend = "data"
+            own, colour = curves.only(curves.series == number), p.SERIES[i * is_coloured]
             if is_coloured:
-                whose = self.name(about.across or self.portrait.variable)
-                legend = f"{whose} {shortened(about.series[number], 24)}"
+                label, whose = (
+                    about.series[number],
+                    self.name(about.across or self.portrait.variable),
+                )
+                key.append((label if label[:1].isalpha() else f"{whose} {label}", colour))
             if about.labels:
                 own = own._replace(x=own.x + 0.8 * ((i + 0.5) / len(series) - 0.5) * is_coloured)
-            marks += self._curve(own, colour, legend, len(series) if is_coloured else 0)
+            marks += self._curve(own, colour, len(series) if is_coloured else 0)
             if about.kind == "groups" or i == 0:
                 x, y = self._observations(about.spans[number] if about.spans else None)
                 seen.append(np.array([x, y]))
@@ -207,14 +205,15 @@ class View:
             xlim = ylim = p.limits(curves.x, *curves[3:])
         quantity = about.quantity.replace(self.portrait.variable, self.name(self.portrait.variable))
         quantity = "share" if is_facet and about.kind == "mean" else quantity
+        quantity += ": 10%, median, 90%" * (about.kind == "quantiles")
         ticks = self._dates(xlim) or p.whole_ticks(x if x.size else curves.x)
         panel = p.Panel(title, marks, xlim, ylim, self.name(about.axis), quantity, ticks)
-        return _labelled(panel, about.labels)
+        return replace(_labelled(panel, about.labels), key=key)
 
-    def _curve(self, own: Curves, colour: str, legend: str, n_coloured: int) -> list[p.Mark]:
+    def _curve(self, own: Curves, colour: str, n_coloured: int) -> list[p.Mark]:
         about, _, x, data, model, lower, upper = own
         shade, alpha = (colour, 0.18) if n_coloured else (p.MUTED, 0.35)
-        band = "" if n_coloured else band_legend(self.result)
+        band, legend = band_legend(self.result), "data"
         outside = self._outside(x, data, own.outside)
         if about.labels or len(x) == 1:
             half = (
@@ -229,6 +228,7 @@ class View:
                 *outside,
             ]
         outer: dict[str, Any] = {}
+        thin: dict[str, Any] = {"width": 1, "linestyle": p.DASHED} if n_coloured else {"width": 1}
         if about.kind == "quantiles" and own.series[0] != 1:
             outer, legend = {"width": 1.5, "linestyle": p.DASHED}, "data, 10% and 90%"
         if about.kind == "survival":
@@ -241,8 +241,8 @@ class View:
                 x,
                 model,
                 colour if n_coloured else "B2",
-                "" if n_coloured else "model",
-                width=1,
+                "model",
+                **thin,
             ),
             p.line("curve", x, data, colour, legend, **outer),
             *outside,
@@ -273,14 +273,13 @@ class View:
         return np.array([x[rows], y + 0.6 * (scattered(rows) - 0.5) * (y.dtype.kind in "iu")])
 
     def _dates(self, xlim: p.Limits) -> p.Ticks | None:
-        origin = dict(self.portrait.origins).get(self.curves.about.axis)
-        if origin is None:
+        axis = self.curves.about.axis
+        if axis not in dict(self.portrait.origins):
             return None
-        places = np.linspace(*xlim, 7)[1::2]
-        places = np.rint(places) if np.ptp(xlim) > 6 else places
-        form = "%Y-%m-%d" if np.ptp(xlim) > 6 else "%m-%d %H:%M"
-        dates = pd.Timestamp(origin) + pd.to_timedelta(places, "D")
-        return list(places), list(dates.strftime(form))
+        places, is_long = np.linspace(*xlim, 7)[1::2], np.ptp(xlim) > 6
+        places = np.rint(places) if is_long else places
+        dates = self.portrait.dated(axis, places)
+        return list(places), list(dates.strftime("%Y-%m-%d" if is_long else "%m-%d %H:%M"))
 
     def _map(self, title: str) -> p.Panel:
         """Colour each tile's mean residual, and outline the tiles that leave the band."""

@@ -44,4 +44,4 @@ def heading(result: CheckResult, labeller: Any) -> str:
 
 def band_legend(result: CheckResult) -> str:
     """Say what the band holds."""
-    return f"95% band {'under the prior' if result.kind == 'prior' else 'if the model holds'}"
+    return f"95% band of the {'prior' if result.kind == 'prior' else 'model'}"

@@ -54,12 +54,8 @@ def plot_impact(
         raise TypeError(
             f"result must come from modelcheck.impact, but is a {type(result).__name__}."
         )
-    ci_prob = level("ci_prob", rcParams["stats.ci_prob"] if ci_prob is None else ci_prob)
-    panels = [_intervals(result, ci_prob, labeller or BaseLabeller())]
-    if len(result.influence()):
-        panels.append(_influences(result))
     return draw(
-        panels,
+        impact_panels(result, ci_prob, labeller),
         VISUALS,
         title=result.verdict,
         plot_collection=plot_collection,
@@ -67,6 +63,15 @@ def plot_impact(
         visuals=visuals,
         **pc_kwargs,
     )
+
+
+def impact_panels(
+    result: ImpactResult, ci_prob: float | None = None, labeller: Any = None
+) -> list[p.Panel]:
+    """Describe the panels of `plot_impact`."""
+    ci_prob = level("ci_prob", rcParams["stats.ci_prob"] if ci_prob is None else ci_prob)
+    panels = [_intervals(result, ci_prob, labeller or BaseLabeller())]
+    return [*panels, _influences(result)] if len(result.influence()) else panels
 
 
 def _intervals(result: ImpactResult, ci_prob: float, labeller: Any) -> p.Panel:

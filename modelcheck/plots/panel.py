@@ -11,6 +11,8 @@ from modelcheck.stats.summaries import scattered
 
 # ArviZ's aliases: C0 and C1 follow the style's cycle, and B1 to B3 contrast with its background.
 DATA, MODEL, STRONG, MUTED = "C0", "C1", "B1", "B3"
+# Red is kept for what leaves a band.
+SERIES = ("C0", "C1", "C2", "C4", "C5")
 DASHED = "C1"
 OVER, UNDER = "#c4423a", "#3b78b5"
 
@@ -31,7 +33,10 @@ class Mark:
 
 @dataclass(frozen=True)
 class Panel:
-    """One pair of axes. Each line of ``title`` is wrapped on its own. Without labels it is bare."""
+    """One pair of axes. Each line of ``title`` is wrapped on its own. Without labels it is bare.
+
+    ``key`` names its own curves, each in its colour. The figure's legend serves all panels alike.
+    """
 
     title: str
     marks: Sequence[Mark]
@@ -41,6 +46,7 @@ class Panel:
     ylabel: str = ""
     xticks: Ticks | None = None
     yticks: Ticks | None = None
+    key: Sequence[tuple[str, str]] = ()
 
 
 def line(visual: str, x: Any, y: Any, color: str, legend: str = "", **style: Any) -> Mark:

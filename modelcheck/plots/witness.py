@@ -37,6 +37,7 @@ def plot_witness(
     bars for counts. Two dimensions, or a response against a covariate, give a heat map with the
     data on top; a binary response gives rates along the covariate. Images get a gallery of the
     most over- and under-represented samples. Regions that leave the band are shaded or outlined.
+    A check by two coordinates gives a map of where the data lie above or below the model.
 
     Parameters
     ----------
@@ -53,7 +54,10 @@ def plot_witness(
 
     Examples
     --------
-    >>> mc.plot_witness(mc.mmd_check(idata, model=model, by="dose"))  # doctest: +SKIP
+    >>> import modelcheck as mc, numpy as np
+    >>> model_sample = np.random.default_rng(0).normal(26, 11, 200)
+    >>> result = mc.mmd_test(mc.load_newcomb(), model_sample, random_seed=0)
+    >>> figure = mc.plot_witness(result, backend="none")
     """
     if not isinstance(result, KernelResult | Witness):
         raise TypeError(
@@ -69,6 +73,10 @@ def plot_witness(
         is_news = not witness.findings() or scores.axes[:-1] != witness.axes[:-1]
         if result.pvalue <= 0.05 and scores.findings() and is_news:
             panels, columns = [*panels, _panels(scores, labeller)[-1]], 3
+        if chart := getattr(result, "map_witness", None):
+            # The response against one of two coordinates adds only what the map fails to show.
+            rest = [] if chart.findings() or result.pvalue > 0.05 else panels
+            panels, columns = [map_panel(_renamed(chart, labeller), is_place=True), *rest], 3
     if gallery := gallery_panels(witness, image_shape):
         panels, columns = [*gallery, *panels], 3
     pc_kwargs.setdefault("col_wrap", columns)
@@ -83,9 +91,13 @@ def plot_witness(
     )
 
 
-def _panels(witness: Witness, labeller: Any) -> list[Panel]:
+def _renamed(witness: Witness, labeller: Any) -> Witness:
     rename = (labeller or BaseLabeller()).var_name_to_str
-    witness = replace(witness, axes=tuple(printable(rename(x) or x) for x in witness.axes))
+    return replace(witness, axes=tuple(printable(rename(x) or x) for x in witness.axes))
+
+
+def _panels(witness: Witness, labeller: Any) -> list[Panel]:
+    witness = _renamed(witness, labeller)
     if len(witness.axes) == 1:
         return curve_panels(witness)
     binary = witness.grid.sizes["axis_1"] == 2 and "model_density" in witness.grid

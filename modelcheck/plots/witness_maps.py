@@ -13,8 +13,11 @@ _GALLERY = (3, 4)
 _CHANNELS = (1, 3, 4)
 
 
-def map_panel(witness: Witness) -> p.Panel:
-    """Colour the witness, put the data on top, and outline where it leaves its band."""
+def map_panel(witness: Witness, is_place: bool = False) -> p.Panel:
+    """Colour the witness, put the data on top, and outline where it leaves its band.
+
+    Over places the witness is a mean residual, and elsewhere a difference of densities.
+    """
     axes = [witness.grid[dim].values for dim in ("axis_0", "axis_1")]
     values, low, high = (witness.grid[name].values for name in ("witness", "lower", "upper"))
     places = witness.observations["position"].values[witness.observations["is_data"].values]
@@ -36,19 +39,32 @@ def map_panel(witness: Witness) -> p.Panel:
     shown = _jittered(places[inside][p.thinned(inside.sum(), 1000)])
     size, alpha = (14, 0.6) if len(shown) <= 250 else (5, 0.4)
     marks = [
-        p.Mark("heatmap", "heatmap", (x, y, values, limit, "witness, data minus model")),
+        p.Mark(
+            "heatmap",
+            "heatmap",
+            (
+                x,
+                y,
+                values,
+                limit,
+                "mean residual, in sd" if is_place else "witness, data minus model",
+            ),
+        ),
         p.points("points", shown[:, 0], shown[:, 1], "#222222", "data", size=size, alpha=alpha),
     ]
     outside = [mask for mask in (values > high, values < low) if mask.any()]
     legend = f"outside the {witness.band_prob:.0%} band"
     marks += [p.line("outline", *p.outline(m, x, y), "#222222", legend, width=1.5) for m in outside]
     subject = "The 2-D witness" if witness.projected else "The witness"
-    title = (
-        f"{subject} {'leaves' if outside else 'stays within'} its band\nred: more data; blue: fewer"
+    colours = (
+        "red: data above the model; blue: below" if is_place else "red: more data; blue: fewer"
     )
+    title = f"{subject} {'leaves' if outside else 'stays within'} its band\n{colours}"
     if not inside.all():
         title += f"\n({np.count_nonzero(~inside)} beyond the axes)"
-    return p.Panel(title, marks, (x[0], x[-1]), (y[0], y[-1]), labels[0], labels[1], *ticks)
+    return p.Panel(
+        title, marks, (x[0], x[-1]), (y[0], y[-1]), labels[0], labels[1], ticks[0], ticks[1]
+    )
 
 
 def gallery_panels(witness: Witness, image_shape: Sequence[int] | None) -> list[p.Panel]:

@@ -8,9 +8,13 @@ from dataclasses import dataclass
 
 from matplotlib import pyplot
 
+from modelcheck.plots import check, compare, impact
 from modelcheck.plots.drawing import draw, drawing_alone
 from modelcheck.plots.panel import Panel
+from modelcheck.results.comparison import Comparison
+from modelcheck.results.impact import ImpactResult
 
+_WIDTH, _HEIGHT = 450, 410
 _STYLE = {
     # Text stays text, so the reader's browser supplies any glyph that matplotlib's font lacks.
     "svg.fonttype": "none",
@@ -26,10 +30,22 @@ class Picture:
 
     source: str
     description: str
+    width: int
+    height: int
+
+
+def of_comparison(result: Comparison) -> list[Picture]:
+    """Draw the panels of `plot_compare`."""
+    return pictures(compare.compare_panels(result), compare.VISUALS)
+
+
+def of_impact(result: ImpactResult) -> list[Picture]:
+    """Draw the panels of `plot_impact`."""
+    return pictures(impact.impact_panels(result), impact.VISUALS)
 
 
 @drawing_alone()
-def pictures(panels: Sequence[Panel], visuals: Collection[str]) -> list[Picture]:
+def pictures(panels: Sequence[Panel], visuals: Collection[str] = check.VISUALS) -> list[Picture]:
     """Draw each panel on its own, so that they can stack on a narrow screen."""
     with pyplot.style.context(["default", _STYLE]), pyplot.ioff(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
@@ -37,7 +53,9 @@ def pictures(panels: Sequence[Panel], visuals: Collection[str]) -> list[Picture]
 
 
 def _picture(panel: Panel, visuals: Collection[str]) -> Picture:
-    size = {"figsize": (4.5, 3.9)}
+    rows = len(panel.yticks[0]) if panel.yticks else 0
+    height = max(_HEIGHT, 190 + 17 * rows) + 18 * max(0, panel.title.count("\n") - 1)
+    size = {"figsize": (_WIDTH / 100, height / 100)}
     figure = draw([panel], visuals, backend="matplotlib", figure_kwargs=size).get_viz("figure")
     svg = io.BytesIO()
     try:
@@ -45,4 +63,4 @@ def _picture(panel: Panel, visuals: Collection[str]) -> Picture:
     finally:
         pyplot.close(figure)
     source = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
-    return Picture(source, panel.title.replace("\n", "; "))
+    return Picture(source, panel.title.replace("\n", "; "), _WIDTH, height)

@@ -8,7 +8,7 @@ from modelcheck.results.base import Result
 from modelcheck.results.check import CheckResult
 from modelcheck.results.comparison import Comparison
 
-_STAMPS = ("library_version", "created_at")
+_LEFT_OUT = ("library_version", "created_at", "evidence")
 
 
 def as_record(result: CheckResult | Comparison) -> dict[str, Any]:
@@ -17,7 +17,7 @@ def as_record(result: CheckResult | Comparison) -> dict[str, Any]:
     if isinstance(result, CheckResult):
         for field in ("findings", "hints"):
             record[field] = [
-                {name: x for name, x in _simple_fields(finding).items() if name not in _STAMPS}
+                {name: x for name, x in _simple_fields(finding).items() if name not in _LEFT_OUT}
                 for finding in getattr(result, field)
             ]
         del record["portraits"]

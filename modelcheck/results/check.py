@@ -52,6 +52,9 @@ class CheckResult(Result):
     consequence
         What a misfit means for the coefficients. It is empty if there is no misfit, or if that is
         not known; see ``not_examined``.
+    model, sampler
+        The model's formula and distributions, line by line, and the health of its draws. Each is
+        empty if there was none.
     random_seed
         Repeats the run.
     """
@@ -73,6 +76,8 @@ class CheckResult(Result):
     not_examined: tuple[Omission, ...] = ()
     notes: tuple[str, ...] = ()
     consequence: str = ""
+    model: tuple[str, ...] = ()
+    sampler: str = ""
     random_seed: int
 
     def __post_init__(self) -> None:
@@ -90,6 +95,12 @@ class CheckResult(Result):
     def causes(self) -> tuple[Finding, ...]:
         """The flagged findings that no other explains, worst first."""
         return tuple(finding for finding in self.flagged if not finding.explained_by)
+
+    @property
+    def to_repair(self) -> tuple[Finding, ...]:
+        """The causes in the order in which to mend them."""
+        # A prior that ruins the fit must be mended before anything else can be judged.
+        return tuple(sorted(self.causes, key=lambda finding: finding.diagnosis != "prior conflict"))
 
     @property
     def verdict(self) -> str:
@@ -217,9 +228,7 @@ class CheckResult(Result):
             shown.append(f"Also: {brief_list(others)}.")
         symptoms = list(dict.fromkeys(f.title for f in flagged if f.explained_by))
         closing = [f"Symptoms of the above: {brief_list(symptoms)}."] if symptoms else []
-        # A prior that ruins the fit must be mended before anything else can be judged.
-        urgent = sorted(causes, key=lambda finding: finding.diagnosis != "prior conflict")
-        for finding in urgent[:1]:
+        for finding in self.to_repair[:1]:
             closing.append(f"Next: {finding.advice}")
             if "\n" in finding.repair:
                 closing.append(

@@ -20,7 +20,9 @@ class Profile(Result):
     positions, labels
         The places on the axis: numbers, or else names of groups, observations or parameters.
     band
-        The half-width of the band, which is centred on zero.
+        How far the band reaches above zero, and as a rule below it too; see `lower`.
+    is_ratio
+        The values are ratios of spreads, less one. Their band is even in the squared ratio.
     across
         A second name for each value: its curve in an interaction, or the other item of a pair.
     sites
@@ -38,6 +40,7 @@ class Profile(Result):
     across: tuple[str, ...] = ()
     sites: Array | None = None
     rows: tuple[int, ...] = ()
+    is_ratio: bool = False
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -49,14 +52,26 @@ class Profile(Result):
     @property
     def reach(self) -> Array:
         """The values as multiples of the band: beyond ±1 they are outside it."""
-        return self.values / np.maximum(self.band, 1e-300)
+        return self.values / np.maximum(np.where(self.values < 0, -self.lower, self.band), 1e-300)
+
+    @property
+    def lower(self) -> Array:
+        """The lower edge of the band."""
+        if not self.is_ratio:
+            return -self.band
+        return np.sqrt(np.maximum(2 - (1 + self.band) ** 2, 0)) - 1
+
+    @property
+    def outside(self) -> Array:
+        """Where the values leave the band."""
+        return np.abs(self.reach) > 1
 
     def to_dataframe(self) -> pd.DataFrame:
         """Return ``value``, ``lower`` and ``upper``, indexed by position or label."""
         index = pd.Index(
             self.names if self.across or self.positions is None else self.positions, name=self.axis
         )
-        return pd.DataFrame({"value": self.values, "lower": -self.band, "upper": self.band}, index)
+        return pd.DataFrame({"value": self.values, "lower": self.lower, "upper": self.band}, index)
 
     def __str__(self) -> str:
         return f"{self.quantity}\n{self.to_dataframe()}"
@@ -85,6 +100,9 @@ class Finding(Result):
         The size of a fault that this row would have flagged four times in five, in the units of
         ``effect`` and in words. It is infinite if the data are too few for
         any but a gross fault, and NaN if it is not known.
+    evidence
+        For a flagged finding whose profile stays within its band: the statistic that was tested,
+        for the data and then for some replicates, in standard deviations from their mean.
     """
 
     variable: str
@@ -103,6 +121,7 @@ class Finding(Result):
     repair: str = ""
     detectable: float = np.nan
     detectable_size: str = ""
+    evidence: tuple[float, ...] = ()
 
     @property
     def title(self) -> str:

@@ -42,6 +42,9 @@ class KernelCheckResult(KernelResult):
     score_witness
         The witness on the scale that the kernels use: normal scores for the MMD, standardised
         values for the KSD. It is taken against the covariate with the strongest evidence, if any.
+    map_witness
+        Given two coordinates, the local mean of the scores over them: positive where the data lie
+        above the model. Otherwise None.
     bandwidth, by
         The kernel with the strongest evidence: its bandwidth on that scale, and any covariate.
     by_bandwidth
@@ -54,6 +57,7 @@ class KernelCheckResult(KernelResult):
 
     variable: str
     score_witness: Witness
+    map_witness: Witness | None = None
     by: str = ""
     point: str | None = None
     by_construction: bool = False

@@ -10,6 +10,7 @@ import xarray as xr
 
 from modelcheck.results.base import Result
 from modelcheck.results.columns import unpacked
+from modelcheck.results.text import label_text
 from modelcheck.runtime.arguments import Array
 
 MEASURES = ("observed", "fitted", "residual", "pit")
@@ -76,6 +77,12 @@ class Curves(NamedTuple):
         edge = np.where(self.data > self.model, self.upper, self.lower)
         return np.abs(self.data - self.model) / np.maximum(np.abs(edge - self.model), 1e-100)
 
+    def farthest(self, numbers: Array, count: int) -> Array:
+        """Of the groups of points 0, 1, ..., pick any that leave the band, then the farthest."""
+        numbers = numbers.astype(int)
+        typical = np.bincount(numbers, np.minimum(self.reach, 1e3) ** 2) / np.bincount(numbers)
+        return np.sort(np.lexsort((-typical, np.bincount(numbers, self.outside) == 0))[:count])
+
     def only(self, chosen: Array) -> "Curves":
         """Keep some of the points."""
         return Curves(self.about, *(x[chosen] for x in self[1:]))  # type: ignore[index]
@@ -91,6 +98,8 @@ class Portrait(Result):
         The labels, measures and covariates of each observation.
     fitted_name, categories
         What the column ``fitted`` holds, and the names of the values 0, 1, ... if they have any.
+    naming
+        The covariates by which an observation is named.
     origins
         For each covariate that is a date, its name and the date from which its days are counted.
     subplots, points
@@ -104,6 +113,7 @@ class Portrait(Result):
     rows: xr.Dataset
     fitted_name: str
     categories: tuple[str, ...] = ()
+    naming: tuple[str, ...] = ()
     origins: tuple[tuple[str, str], ...] = ()
     subplots: tuple[Subplot, ...]
     points: Array
@@ -141,14 +151,34 @@ class Portrait(Result):
         table = {name: columns[name] for name in MEASURES}
         if counts is not None:
             table["count"] = counts
-        origins = dict(self.origins)
         for stored, values in columns.items():
             name = stored.removeprefix(COVARIATE)
             if stored.startswith(COVARIATE) and name not in levels:
-                if name in origins:
-                    values = pd.Timestamp(origins[name]) + pd.to_timedelta(values, "D").round("ms")
+                values = self.dated(name, values)
                 table[f"{name} (covariate)" if name in (*table, "variable") else name] = values
         return pd.DataFrame(table).set_axis(_index(levels))
+
+    def dated(self, name: str, values: Any) -> Any:
+        """Return a covariate's stored values, as dates if they count days."""
+        origin = dict(self.origins).get(name)
+        if origin is None:
+            return values
+        return pd.Timestamp(origin) + pd.to_timedelta(values, "D").round("ms")
+
+    def row_name(self, row: int, in_full: bool = False) -> str:
+        """Name an observation by its labels, and by its covariates if those are mere numbers."""
+        columns, known = self.columns, []
+        for name in self.naming:
+            x = self.dated(name, columns[COVARIATE + name][row])
+            text = f"{x:.4g}" if isinstance(x, float) and x % 1 else label_text(x)
+            known.append(f"{name} {text}")
+        index = [x[row] for name, x in columns.items() if name.startswith(INDEX)]
+        place = ", ".join(map(label_text, index))
+        if not all(isinstance(x, np.integer) for x in index):
+            return f"{place} ({', '.join(known)})" if known and in_full else place
+        if not known:
+            return f"{self.variable}[{place}]"
+        return f"{', '.join(known)} (row {place})" if in_full else f"{known[0]}, row {place}"
 
     def value_text(self, value: float) -> str:
         """Write a value of the variable: a category by its name, and a number briefly."""

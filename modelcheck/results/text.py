@@ -1,6 +1,7 @@
 """Phrases that several results share."""
 
 import numpy as np
+import pandas as pd
 
 
 def describe_span(low: float, high: float) -> str:
@@ -16,3 +17,11 @@ def brief_list(names: list[str], most: int = 4) -> str:
     if len(names) <= most + 1:
         return ", ".join(names)
     return f"{', '.join(names[:most])} and {len(names) - most} more"
+
+
+def label_text(label: object) -> str:
+    """Write a coordinate label briefly."""
+    label = pd.Timestamp(label) if isinstance(label, np.datetime64) else label
+    if isinstance(label, pd.Timestamp) and label == label.normalize():
+        return str(label.date())
+    return f"{label:g}" if isinstance(label, float) else str(label)

@@ -7,10 +7,11 @@ from modelcheck.stats.scores.normal import GRID, STEP, sums_by_bin
 
 
 def quantiles(values: Array, levels: Array) -> Array:
-    """Return each row's quantiles (sets, levels), as ``np.quantile`` does but with one sort."""
-    ordered, places = np.sort(values, axis=1), levels * (values.shape[1] - 1)
+    """Return each row's quantiles (sets, levels), as ``np.quantile`` does. It sorts in place."""
+    values.sort(axis=1)
+    places = levels * (values.shape[1] - 1)
     below = places.astype(int)
-    low, high = ordered[:, below], ordered[:, np.minimum(below + 1, values.shape[1] - 1)]
+    low, high = values[:, below], values[:, np.minimum(below + 1, values.shape[1] - 1)]
     return low + (places - below) * (high - low)
 
 

@@ -49,6 +49,7 @@ BUILDERS = {
     "check hostile": ex.hostile_check,
     "check counts": lambda: of(mc.check, ex.count_fit()),
     "check binary": lambda: of(mc.check, ex.binary_fit(), by={"dose": ex.binary_fit()[2]}),
+    "fit hostile": ex.hostile_check,
     "compare hostile": ex.hostile_comparison,
     "witness continuous": lambda: of(mc.mmd_check, ex.hostile_fit()),
     "witness covariate": lambda: of(mc.mmd_check, ex.hostile_fit(), by=COVARIATE),
@@ -141,10 +142,12 @@ def test_check_panels_are_the_findings_worst_first():
     worst = result.findings[0]
     assert recorded(collection, "title")["string"].replace("\n", " ").startswith(worst.headline)
     titles = [title["string"] for title in collection.viz["title"]["result"].values]
-    [i] = [i for i, title in enumerate(titles) if "mean" in title and COVARIATE in title]
-    [curve] = [f for f in result.flagged if (f.diagnosis, f.by) == ("mean", COVARIATE)]
-    np.testing.assert_array_equal(recorded(collection, "curve", i)["y"], curve.profile.values)
-    np.testing.assert_array_equal(recorded(collection, "band", i)["y_top"], curve.profile.band)
+    first, i = [i for i, title in enumerate(titles) if "mean" in title and COVARIATE in title]
+    [cause] = [f for f in result.flagged if (f.diagnosis, f.by) == ("mean", COVARIATE)]
+    np.testing.assert_array_equal(recorded(collection, "curve", first)["y"], cause.profile.values)
+    [curves] = [x for x in result.portraits[0].curves if x.about[:2] == ("mean", COVARIATE)]
+    np.testing.assert_array_equal(recorded(collection, "curve", i)["y"], curves.data)
+    np.testing.assert_array_equal(recorded(collection, "band", i)["y_top"], curves.upper)
 
 
 def test_shading_is_where_the_witness_leaves_its_band():
@@ -240,7 +243,7 @@ def test_bad_options(name, options, message):
         plot(name, **options)
 
 
-@pytest.mark.parametrize("name", ["check", "witness", "pvalue", "compare"])
+@pytest.mark.parametrize("name", ["check", "fit", "witness", "pvalue", "compare"])
 def test_the_wrong_result_is_refused(name):
     with pytest.raises(TypeError, match="DataTree"):
         getattr(mc, f"plot_{name}")(ex.count_fit()[0])
@@ -258,3 +261,16 @@ def test_tiny_discrepancies_get_few_tick_labels():
     tiny = result.table.assign(ksd=np.linspace(1e-4, 8e-4, len(result.table)), ksd_se=2.3e-4)
     collection = mc.plot_compare(replace(result, table=tiny), backend="matplotlib")
     assert 2 <= len(collection.viz["plot"].values[-1].get_xticks()) <= 5
+
+
+@pytest.mark.parametrize("function", [mc.mmd_check, mc.ksd_check])
+def test_two_coordinates_give_a_map_of_the_patch(function):
+    u, v = np.random.default_rng(0).random((2, 300))
+    fit, model = ex.regression(normal(1, 300) + 2 * ((u > 0.7) & (v < 0.3)))
+    result = function(fit, model=model, by={"u": u, "v": v}, **FAST)
+    region = result.map_witness.regions.iloc[0]
+    assert (region["sign"], region["significant"]) == ("over", True)
+    assert region["at_0"] > 0.7 > 0.3 > region["at_1"]
+    collection = mc.plot_witness(result, backend="none")
+    assert [recorded(collection, x)["string"] for x in ("xlabel", "ylabel")] == ["u", "v"]
+    assert mc.from_datatree(result.to_datatree()) == result

@@ -10,7 +10,7 @@ import pytest
 from matplotlib import pyplot
 
 import modelcheck as mc
-from tests.examples import COVARIATE, HOSTILE, hostile_check, hostile_comparison
+from tests.examples import COVARIATE, HOSTILE, RESPONSE, hostile_check, hostile_comparison
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 FLAGS = [
@@ -58,8 +58,19 @@ def test_report_in_a_browser(browser, written):
     page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
     page.on("request", lambda request: requests.append(request.url))
     page.goto(path.as_uri())
+    assert "random_seed=" not in page.inner_text("body")
+    assert page.locator("h2").first.inner_text().startswith("The data against")
+    page.evaluate("document.querySelectorAll('details').forEach(x => x.open = true)")
     text, pictures = page.inner_text("body"), page.locator("img").all()
-    for expected in (result.verdict, COVARIATE, HOSTILE[1], "What to try next", "pymc 6"):
+    for expected in (
+        result.verdict,
+        COVARIATE,
+        HOSTILE[1],
+        "What to try next",
+        "pymc 6",
+        "sigma ~ LogNormal(0, 10)",
+        "4 chains of 100 draws",
+    ):
         assert expected in text
     assert f"random_seed={result.random_seed}" in text
     assert page.locator("script, b").count() == 0
@@ -78,7 +89,9 @@ def test_report_in_a_browser(browser, written):
 def test_names_are_text_in_the_pictures(written):
     parts = written[1].read_text(encoding="utf-8").split("image/svg+xml;base64,")[1:]
     trees = [ElementTree.fromstring(base64.b64decode(part.split('"')[0])) for part in parts]
-    assert COVARIATE in {node.text for tree in trees for node in tree.iter()}
+    texts = {node.text or "" for tree in trees for node in tree.iter()}
+    assert any(RESPONSE[:9] in text for text in texts)
+    assert COVARIATE in texts or written[0] is hostile_comparison()
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
@@ -98,6 +111,8 @@ def test_bad_input(tmp_path):
         mc.report(hostile_check(), tmp_path)
     with pytest.raises(ValueError, match="no folder"):
         mc.report(hostile_check(), tmp_path / "missing" / "report.html")
+    with pytest.raises(TypeError, match=r"must come from mc\.impact"):
+        mc.report(hostile_check(), tmp_path / "report.html", impact=hostile_check())
     with pytest.raises(TypeError, match="check or compare"):
         mc.report(hostile_check().summary(), tmp_path / "report.html")
 
@@ -127,12 +142,12 @@ def test_only_html_is_replaced(tmp_path, name, content):
 )
 def test_html_is_replaced_under_any_name(tmp_path, name, content):
     (tmp_path / name).write_text(content)
-    result = replace(hostile_check(), findings=hostile_check().findings[:1])
+    result = replace(hostile_check(), findings=hostile_check().findings[:1], portraits=())
     assert result.verdict[:10] in mc.report(result, tmp_path / name).read_text()
 
 
 def test_reports_in_threads_leave_matplotlib_as_it_was(tmp_path):
-    result = replace(hostile_check(), findings=hostile_check().findings[:1])
+    result = replace(hostile_check(), findings=hostile_check().findings[:1], portraits=())
     alone = mc.report(result, tmp_path / "alone.html").read_text()
     with pyplot.rc_context({"font.size": 22}), ThreadPoolExecutor(3) as pool:
         before = dict(pyplot.rcParams), list(warnings.filters)

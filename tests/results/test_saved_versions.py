@@ -77,3 +77,11 @@ def test_a_version_1_check_does_not_claim_to_have_examined_everything():
     result = mc.from_datatree(xr.load_datatree(FILES[0].parents[1] / "v1" / "check.nc"))
     assert [omission.what for omission in result.not_examined] == ["unknown"]
     assert result.to_datatree().attrs["format_version"] == 2
+
+
+def test_a_version_1_check_says_how_to_get_residuals_and_pictures():
+    result = mc.from_datatree(xr.load_datatree(FILES[0].parents[1] / "v1" / "check.nc"))
+    for ask in (result.residuals, lambda: mc.plot_fit(result)):
+        with pytest.raises(ValueError, match=f"check again, with random_seed={result.random_seed}"):
+            ask()
+    assert list(result.worst_observations())[-1] == "outside_band"

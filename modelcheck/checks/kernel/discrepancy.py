@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from modelcheck.checks.kernel.pictures import DataPicture, score_witness
+from modelcheck.checks.kernel.pictures import MAP, DataPicture, MapPicture, score_witness
 from modelcheck.model.design.design import Design
 from modelcheck.references.base import PICTURE, Reference, Request, Sets
 from modelcheck.references.conflict import NOTABLE_LEVEL, prior_conflict
@@ -70,8 +70,11 @@ def kernel_check(
     if not reference.multiplied:
         first, pilot = next(iter(design.covariates), None), pilot_sets(reference, request)
         picture = DataPicture(outcome.name, subject.y, pilot.y, outcome.discrete, first)
-    run = measured(reference, request, partial(_measure, discrepancy, kernels, picture))
-    features = {name: run.adjusted(name) for name in run.samples[0].features if name != PICTURE}
+    chart = None if reference.multiplied else MapPicture.of(subject, design)
+    run = measured(reference, request, partial(_measure, discrepancy, kernels, picture, chart))
+    features = {
+        name: run.adjusted(name) for name in run.samples[0].features if name not in (PICTURE, MAP)
+    }
     found = _rank_kernels(kernels, features, run)
     z = np.mean([discrepancy.places(sample.observed)[0] for sample in run.samples], axis=0)
     shown = partial(score_witness, kernels, features, _feature_to_show(kernels, found))
@@ -104,6 +107,7 @@ def kernel_check(
         random_seed=request.seed,
         witness=witness,
         score_witness=standard,
+        map_witness=chart.witness(run.samples) if chart else None,
     )
 
 
@@ -184,9 +188,15 @@ def _feature_to_show(kernels: KernelSet, found: _Combined) -> str:
 
 
 def _measure(
-    discrepancy: Discrepancy, kernels: KernelSet, picture: DataPicture | None, sets: Sets
+    discrepancy: Discrepancy,
+    kernels: KernelSet,
+    picture: DataPicture | None,
+    chart: MapPicture | None,
+    sets: Sets,
 ) -> dict[str, Array]:
     features = kernels.features(discrepancy.terms(sets))
+    if chart:
+        features[MAP] = chart.measure(discrepancy.places(sets))
     return features | {PICTURE: picture.measure(sets.y)} if picture else features
 
 

@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 
 from modelcheck.model.design.covariate import Covariate
+from modelcheck.model.design.design import Design
+from modelcheck.model.design.places import Places, find_places
+from modelcheck.model.inputs.subject import Subject
 from modelcheck.references.base import PICTURE, AtAnchor
 from modelcheck.results.kernel_check import GroupedWitness
 from modelcheck.results.witness import Witness
@@ -15,8 +18,10 @@ from modelcheck.runtime.arguments import Array
 from modelcheck.stats.kernels.products import MARGINAL, Cells, KernelSet, response_root
 from modelcheck.stats.kernels.radial import KERNELS
 from modelcheck.stats.kernels.witness_grid import grid_axes, simultaneous_band
-from modelcheck.stats.scores.normal import GRID, sums_by_bin
+from modelcheck.stats.scores.normal import GRID, LIMIT, sums_by_bin
 
+MAP = f"{PICTURE} map"
+_SIDE = 24
 _MOST_SETS = 600
 _MOST_GROUPS = 120
 _MOST_MODEL_ROWS = 5000
@@ -88,6 +93,45 @@ class DataPicture:
         if self._x is not None:
             rows = np.column_stack([np.resize(self._x, len(rows)), rows])
         return _witness(axes, grid, band, rows, is_data=np.arange(len(rows)) < n)
+
+
+class MapPicture:
+    """The scores' local mean over two coordinates."""
+
+    def __init__(self, first: Covariate, second: Covariate) -> None:
+        self._places = np.column_stack([np.asarray(c.measure) for c in (first, second)])
+        self._axes = []
+        for covariate, x in zip((first, second), self._places.T, strict=True):
+            widths = tuple(share * np.ptp(x) for share in (0.04, 0.08, 0.16))
+            self._axes.append(_Axis(covariate.name, np.linspace(x.min(), x.max(), _SIDE), widths))
+        self._cells = _SIDE * self._axes[0].bins(self._places[:, 0]) + self._axes[1].bins(
+            self._places[:, 1]
+        )
+
+    @classmethod
+    def of(cls, subject: Subject, design: Design) -> "MapPicture | None":
+        """Map two numeric covariates, or among more of them a pair that is named as a place."""
+        pair = [c for c in design.covariates if c.numbers is not None]
+        if isinstance(places := find_places(subject, None, pair), Places):
+            pair = [c for name in places.columns for c in pair if c.name == name]
+        return cls(*pair) if len(pair) == 2 else None
+
+    def measure(self, z: Array) -> Array:
+        """Sum each set's scores in the cells."""
+        return sums_by_bin(self._cells, _SIDE**2, np.clip(z, -LIMIT, LIMIT)).astype(np.float32)
+
+    def witness(self, samples: Sequence[AtAnchor]) -> Witness:
+        """Smooth the sums, less what the refit explains, into local means."""
+        sums = _pooled([s.beyond_fit(s.features[MAP].astype(float)) for s in samples])
+        cells = np.vstack([np.bincount(self._cells, minlength=_SIDE**2), sums])
+        cells, curves = cells.reshape(-1, _SIDE, _SIDE), []
+        for level in range(len(self._axes[0].widths)):
+            across, up = (axis.smoother(level) for axis in self._axes)
+            mass, *smooth = (across.T @ cells @ up).reshape(len(cells), -1)
+            # Far from all observations the mean fades to zero.
+            curves.append(smooth / (mass + 0.1 * mass.mean()))
+        _, witness, band = _clearest(np.array(curves))
+        return _witness(self._axes, {"witness": witness}, band, self._places)
 
 
 def score_witness(

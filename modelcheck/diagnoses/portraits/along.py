@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array
 from scipy.special import ndtri
 
 from modelcheck.diagnoses.portraits.sitter import Sitter
@@ -69,7 +69,9 @@ class Kept:
             about = sitter.about("percentiles", "percentile", name)
             floor = self._floor(np.array(1.0)) / (1 if sitter.outcome.discrete else 10)
             n = y.shape[1]
-            found = quantiles(y, np.clip((levels * n - 0.5) / max(n - 1, 1), 0, 1))
+            found = quantiles(
+                y.copy() if y is self.y else y, np.clip((levels * n - 0.5) / max(n - 1, 1), 0, 1)
+            )
             yield Sketch(about, ndtri(levels), found, floor)
 
     def along(self, covariate: Covariate) -> Iterator[Sketch]:
@@ -108,7 +110,7 @@ class Kept:
             across=group.name,
             spans=tuple(map(tuple, groups.spans.tolist())),
         )
-        x = x if parts.labels else average @ np.asarray(covariate.measure)[sitter.rows]
+        x = x if parts.labels else np.asarray(covariate.measure)[sitter.rows] @ average
         sketch = self._averaged(about, x, average, counts)
         yield replace(sketch, series=series, most=_MOST_PANELS)
 
@@ -137,19 +139,18 @@ class Kept:
             f"the {len(kept)} largest of {len(sizes):,}" * (len(kept) < len(sizes)),
         )
 
-    def _averager(self, codes: Array, size: int) -> tuple[csr_array, Array]:
-        """Return the matrix (bins, rows) that averages each bin, and the bins' sizes."""
-        order = np.argsort(codes, kind="stable")[np.count_nonzero(codes < 0) :]
-        weights = np.ones(len(order)) if self.sitter.weights is None else self.sitter.weights[order]
-        counts, totals = np.bincount(codes[order]), np.bincount(codes[order], weights)
-        entries = weights / totals[codes[order]], order, np.append(0, counts.cumsum())
-        return csr_array(entries, (size, len(codes))), counts
-
-    @cached_property
-    def _columns(self) -> tuple[Array, Array | None]:
-        """The values with a row for each observation, as sparse products need them."""
-        fitted = None if self.fitted is None else np.ascontiguousarray(self.fitted.T)
-        return np.ascontiguousarray(self.y.T), fitted
+    def _averager(self, codes: Array, size: int) -> tuple[Array | csc_array, Array]:
+        """Return the matrix (rows, bins) that averages each bin, and the bins' sizes."""
+        rows = np.flatnonzero(codes >= 0)
+        weights = np.ones(len(rows)) if self.sitter.weights is None else self.sitter.weights[rows]
+        bins, shape = codes[rows], (len(codes), size)
+        shares = weights / np.bincount(bins, weights)[bins]
+        if size > _SMOOTHED_BINS:
+            return csc_array((shares, (rows, bins)), shape), np.bincount(bins)
+        # For a few bins a dense product is several times faster.
+        matrix = np.zeros(shape)
+        matrix[rows, bins] = shares
+        return matrix, np.bincount(bins)
 
     @cached_property
     def _unit(self) -> float:
@@ -160,11 +161,12 @@ class Kept:
         is_amount = self.sitter.support is Support.CONTINUOUS
         return self._unit / (np.sqrt(counts) if is_amount else counts)
 
-    def _averaged(self, about: Subplot, x: Array, average: csr_array, counts: Array) -> Sketch:
-        y, fitted = self._columns
-        offset = None if fitted is None else (average @ fitted).T
+    def _averaged(
+        self, about: Subplot, x: Array, average: Array | csc_array, counts: Array
+    ) -> Sketch:
+        offset = None if self.fitted is None else self.fitted @ average
         floor, limits = self._floor(counts), self.sitter.limits
-        return Sketch(about, x, (average @ y).T, floor, offset=offset, limits=limits)
+        return Sketch(about, x, self.y @ average, floor, offset=offset, limits=limits)
 
     def _means(self, covariate: Covariate) -> Sketch:
         """Take local means of the response, or of each category's share."""
@@ -223,18 +225,36 @@ class Kept:
         rows = [np.flatnonzero(parts.codes == i) for i in range(len(parts.x))]
         found = [quantiles(self._spread_out.take(own, axis=1), _LEVELS) for own in rows]
         average, counts = self._averager(parts.codes, len(rows))
-        fitted = self._columns[1]
-        about = sitter.about("quantiles", covariate.name, sitter.name, covariate.name)._replace(
-            series=("10%", "median", "90%"), labels=parts.labels, note=parts.note
+        fitted = None if self.fitted is None else self.fitted @ average
+        about = sitter.about("quantiles", covariate.name, sitter.name, covariate.name)
+        about = about._replace(labels=parts.labels, note=parts.note)
+        yield self._three(about, parts.x, found, counts, fitted)
+
+    def against_fitted(self, name: str) -> Iterator[Sketch]:
+        """Yield the quantiles along each set's own fitted values."""
+        sitter, n = self.sitter, self.y.shape[1]
+        if self.fitted is None or self.censored is not None or sitter.weights is not None:
+            return
+        order = np.argsort(self.fitted, axis=1, kind="stable")
+        bins = np.array_split(
+            order, int(np.clip(n // _ROWS_PER_BIN, min(3, n), _MOST_BINS)), axis=1
         )
-        yield Sketch(
-            about,
-            np.tile(parts.x, 3),
+        found = [quantiles(np.take_along_axis(self._spread_out, x, 1), _LEVELS) for x in bins]
+        means = np.transpose([np.take_along_axis(self.fitted, x, 1).mean(axis=1) for x in bins])
+        about = sitter.about("quantiles", name, sitter.name, name)
+        yield self._three(about, means[0], found, np.full(len(bins), n / len(bins)), means)
+
+    def _three(
+        self, about: Subplot, x: Array, found: list[Array], counts: Array, fitted: Array | None
+    ) -> Sketch:
+        return Sketch(
+            about._replace(series=("10%", "median", "90%")),
+            np.tile(x, 3),
             np.stack(found, axis=2).reshape(len(self.y), -1),
             np.tile(self._floor(counts), 3),
-            np.repeat(np.arange(3), len(rows)),
-            None if fitted is None else np.tile((average @ fitted).T, 3),
-            sitter.limits,
+            np.repeat(np.arange(3), len(x)),
+            None if fitted is None else np.tile(fitted, 3),
+            self.sitter.limits,
         )
 
     @cached_property
@@ -250,7 +270,9 @@ class Kept:
 
     def _survival(self, covariate: Covariate | None) -> Sketch:
         sitter, (ends, steps) = self.sitter, self._steps
-        axis = "time at risk in a row" if sitter.context.subject.restriction else sitter.name
+        axis, subject = sitter.name, sitter.context.subject
+        if subject.restriction:
+            axis = "time at risk" if subject.period is None else "time at risk within a period"
         about = sitter.about("survival", axis, "share surviving")
         about = about._replace(widths=(ends[1] - ends[0],))
         codes = np.zeros(steps.shape[1], int)

@@ -67,12 +67,13 @@ class Painter:
             rows=packed(columns),
             fitted_name=fitted_name,
             categories=sitter.categories,
+            naming=rows.naming(sitter),
             origins=rows.origins(sitter),
             subplots=tuple(x.about for x in curves),
             points=np.concatenate([np.empty((0, 7)), *points]),
             n_replicates=count,
         )
-        named = [rows.with_names(f, portrait, sitter) if f.profile.rows else f for f in findings]
+        named = [rows.with_names(f, portrait) if f.profile.rows else f for f in findings]
         return portrait, tuple(named)
 
     def _sampled(
@@ -119,6 +120,8 @@ class Painter:
         names = list(dict.fromkeys(name for name in names if name in covariates))
         for name in names[:MOST_COVARIATES]:
             yield from kept.along(covariates[name])
+        if any((f.diagnosis, f.by) == ("spread", "fitted mean") for f in findings[:n_flagged]):
+            yield from kept.against_fitted("fitted mean")
         needed = [x for x in dict.fromkeys(causes) if _pair(x, covariates)][:MOST_COVARIATES]
         asked = [f"{a}|{b}" for a, b in design.slopes] + [f"{a}:{b}" for a, b in design.pairs]
         numeric = [name for name in names if covariates[name].numbers is not None]
@@ -153,7 +156,7 @@ def _pair(by: str, covariates: Mapping[str, Covariate]) -> tuple[Covariate, Cova
 
 def _kept(values: Callable[[Sets], Array], rows: Array | slice, sets: Sets, count: int) -> Array:
     found = values(sets)[:count, rows]
-    return np.broadcast_to(found, (count, found.shape[1])).copy()
+    return np.broadcast_to(found, (count, found.shape[1]))
 
 
 def _measure(

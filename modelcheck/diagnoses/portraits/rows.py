@@ -17,7 +17,7 @@ from modelcheck.model.design.covariate import Covariate
 from modelcheck.model.design.places import Places
 from modelcheck.model.design.times import Timeline
 from modelcheck.model.inputs.stored import StoredSubject
-from modelcheck.model.outcome import Support, label_text
+from modelcheck.model.outcome import Support
 from modelcheck.references.base import BLOCK_CELLS, Sets
 from modelcheck.references.engine import Run
 from modelcheck.results.finding import Finding
@@ -25,10 +25,12 @@ from modelcheck.results.portrait import COVARIATE, INDEX, POSITION, Portrait
 from modelcheck.runtime.arguments import Array
 from modelcheck.runtime.blocks import block_sizes
 from modelcheck.runtime.streams import Stream, stream
+from modelcheck.stats.scores.grid_terms import SteinScores
 from modelcheck.stats.scores.normal import LIMIT, Scores, sums_by_bin
 
 if TYPE_CHECKING:
     from modelcheck.model.inputs.modelled import ModelledSubject
+    from modelcheck.references.kinds.multipliers import Multipliers
 
 _MOST_NAMED, _MOST_COVARIATES = 2, 3
 # Where no mean is known, so many values are drawn in all, in 10 to 200 sets.
@@ -55,7 +57,14 @@ def columns(sitter: Sitter, run: Run) -> tuple[list[tuple[str, Any]], str]:
 
 def data_scores(sets: Sets) -> Scores:
     """Return the data's scores. A likelihood that cannot be sampled has them by integration."""
-    return getattr(sets.scores, "tabulated", sets.scores)
+    if not isinstance(sets.scores, SteinScores):
+        return sets.scores
+    known, y = cast("Multipliers", sets.judge).observed, sets.y
+    if sets.outcome.discrete or known.scores.cdf is None:
+        return known.scores
+    # The integral may stop at the data's least or greatest value, which is then no outlier.
+    (low, high), end = known.support.bounds, 0.5 / y.size
+    return Scores.from_cdf(np.select([y <= low, y >= high], [end, 1 - end], known.scores.cdf[1]))
 
 
 def _residuals(sitter: Sitter, observed: Sequence[Sets]) -> tuple[Array, Array]:
@@ -156,38 +165,22 @@ def origins(sitter: Sitter) -> tuple[tuple[str, str], ...]:
     return tuple(found)
 
 
-def with_names(finding: Finding, portrait: Portrait, sitter: Sitter) -> Finding:
+def naming(sitter: Sitter) -> tuple[str, ...]:
+    """Return the few covariates that tell most about an observation, its unit and time first."""
+    design = sitter.context.design
+    names = [grouping.name for grouping in design.groupings[:1]]
+    names += [design.timeline.name] if isinstance(design.timeline, Timeline) else []
+    names += [covariate.name for covariate in design.covariates]
+    return tuple(x for x in dict.fromkeys(names) if x not in sitter.outcome.dims)[:_MOST_COVARIATES]
+
+
+def with_names(finding: Finding, portrait: Portrait) -> Finding:
     """Say which observations are the outliers, what they were, and what was expected."""
-    profile, design = finding.profile, sitter.context.design
-    count = max(1, int(np.count_nonzero(np.abs(profile.reach) > 1)))
-    first = [grouping.name for grouping in design.groupings[:1]]
-    first += [design.timeline.name] if isinstance(design.timeline, Timeline) else []
-    names = dict.fromkeys([*first, *(covariate.name for covariate in design.covariates)])
-    rows = profile.rows[: min(count, _MOST_NAMED)]
-    lines = [
-        _named(portrait, row, label, [x for x in names if x not in sitter.outcome.dims])
-        for row, label in zip(rows, profile.labels, strict=False)
-    ]
-    more = count - len(rows)
-    rest = f"; and {'at least ' * (count == len(profile.rows))}{more} more" * bool(more)
-    return replace(finding, where=f"worst: {'; '.join(lines)}{rest}")
-
-
-def _named(portrait: Portrait, row: int, label: str, covariates: Sequence[str]) -> str:
-    columns, dates = portrait.columns, dict(portrait.origins)
-
-    def value(name: str) -> str:
-        x = columns[COVARIATE + name][row]
-        if name in dates:
-            return label_text(pd.Timestamp(dates[name]) + pd.Timedelta(days=x).round("ms"))
-        return f"{x:.4g}" if isinstance(x, float) and x % 1 else label_text(x)
-
-    known = ", ".join(f"{name} {value(name)}" for name in covariates[:_MOST_COVARIATES])
-    index = [x[row] for name, x in columns.items() if name.startswith(INDEX)]
-    observed, expected = (portrait.value_text(columns[x][row]) for x in ("observed", "fitted"))
-    place = ", ".join(label_text(x) for x in index)
-    if not all(isinstance(x, np.integer) for x in index):
-        label = f"{place} ({known})" if known else place
-    elif known:
-        label = f"{known} (row {place})"
-    return f"{label} is {observed}, where {expected} is expected"
+    profile, lines = finding.profile, []
+    count = max(1, int(profile.outside.sum()))
+    for row in profile.rows[: min(count, _MOST_NAMED)]:
+        y, fitted = (portrait.value_text(portrait.columns[x][row]) for x in ("observed", "fitted"))
+        lines.append(f"{portrait.row_name(row, in_full=True)} is {y}, where {fitted} is expected")
+    if more := count - len(lines):
+        lines.append(f"and {'at least ' * (count == len(profile.rows))}{more} more")
+    return replace(finding, where=f"worst: {'; '.join(lines)}")

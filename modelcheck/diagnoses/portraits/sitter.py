@@ -15,7 +15,7 @@ from modelcheck.stats.summaries import scattered
 
 # Pictures along covariates rest on a tenth of the rows, within these bounds. Their bands are then
 # about as thin as a line, and their cost stays a small part of the check's.
-_FEWEST_ROWS, _MOST_ROWS = 2500, 20_000
+_FEWEST_ROWS, _MOST_ROWS = 1600, 20_000
 # With more groups than this, the rows are chosen group by group, so that some groups are whole.
 _MANY_GROUPS = 200
 _MOST_UNNAMED_CATEGORIES = 200

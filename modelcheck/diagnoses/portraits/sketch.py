@@ -65,9 +65,7 @@ def _farthest(curves: Curves, most: int) -> Curves:
     )
     if len(names) <= most:
         return curves
-    # Any that leave the band come first, and then those that lie farthest out on the whole.
-    typical = np.bincount(numbers, np.minimum(curves.reach, 1e3) ** 2) / np.bincount(numbers)
-    kept = np.sort(np.lexsort((-typical, np.bincount(numbers, curves.outside) == 0))[:most])
+    kept = curves.farthest(numbers, most)
     about = about._replace(
         **{field: tuple(names[i] for i in kept)},  # type: ignore[arg-type]
         note=f"the {most} farthest out of {len(names):,}",

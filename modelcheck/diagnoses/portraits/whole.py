@@ -130,7 +130,8 @@ def _bins(sitter: Sitter) -> tuple[float, float, int]:
 
 
 def _counts(start: float, width: float, size: int, sets: Sets, count: int) -> Array:
-    places = (sets.y[:count] - start) / width
+    places = np.subtract(sets.y[:count], start, dtype=float)
+    places /= width
     bins = np.clip(places, 0, size - 1, out=places).astype(np.intp)
     weights = sets.outcome.weights
     return sums_by_bin(
@@ -141,15 +142,16 @@ def _counts(start: float, width: float, size: int, sets: Sets, count: int) -> Ar
 def _own_sums(axis: Axis, sets: Sets, count: int) -> Array:
     """Sum the rows, the response and the fitted values in the bins of each set's own values."""
     codes, weights, y = axis.codes_in(sets)[:count], sets.outcome.weights, sets.y[:count]
-    terms = [np.ones((1, y.shape[1])), y, sets.fitted[:count]]
+    terms: list[Array | None] = [None, y, sets.fitted[:count]]
     if axis.lag and axis.own:
         terms.append(axis.own(sets)[:count])
+    cells = (np.broadcast_to(codes, y.shape) + OWN_BINS * np.arange(len(y))[:, None]).ravel()
     sums = []
     for x in terms:
-        x = x if weights is None else x * weights
-        x = np.broadcast_to(x, (max(len(x), len(codes)), y.shape[1]))
-        sums.append(np.broadcast_to(sums_by_bin(codes, OWN_BINS, x), (len(y), OWN_BINS)))
-    return np.stack(sums, axis=1)
+        x = x if weights is None else weights * (1 if x is None else x)
+        each = None if x is None else np.broadcast_to(x, y.shape).ravel()
+        sums.append(np.bincount(cells, each, len(y) * OWN_BINS).reshape(len(y), OWN_BINS))
+    return np.stack(sums, axis=1).astype(float)
 
 
 def _own_sketch(sitter: Sitter, axis: Axis, sums: Array, n_observed: int) -> Sketch:
