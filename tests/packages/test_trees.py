@@ -1,5 +1,6 @@
 """pymc-bart, on one real fit to noise that grows along a covariate."""
 
+import cloudpickle
 import numpy as np
 import pymc as pm
 import pymc_bart as pmb
@@ -9,7 +10,7 @@ import modelcheck as mc
 from modelcheck.stats.mixing import WORST_RHAT, rhat
 from tests.fits import nuts
 from tests.packages import cases
-from tests.packages.checking import quick
+from tests.packages.checking import quick, subject_of
 from tests.packages.spellings import around
 
 
@@ -32,6 +33,10 @@ def test_chains_that_disagree_on_the_trees_are_checked_and_labelled(fitted):
 def test_no_kind_claims_more(fitted, kind):
     result = mc.pvalue(fitted[0], "max", model=fitted[1], kind=kind, n_replicates=99, random_seed=0)
     assert result.calibration == "approximate"
+
+
+def test_workers_get_no_link_to_the_users_trees(fitted):
+    assert b"multiprocessing" not in cloudpickle.dumps(subject_of(*fitted).likelihood)
 
 
 def test_what_needs_new_trees_is_refused(fitted):

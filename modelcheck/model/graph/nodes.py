@@ -66,7 +66,7 @@ class Node:
     bijection
         The map of a transformed variable to the unconstrained scale.
     written
-        The distribution as another package wrote it, if ``dist`` restates that.
+        An observed variable's distribution as it was written, if ``dist`` restates that.
     """
 
     name: str
@@ -283,9 +283,8 @@ def _build(model: Model) -> ModelGraph:
             )
         written = _unwrapped(_plain(dist))
         dist = restated(written, data)
-        nodes[rv.name] = Node(
-            rv.name, dist, value, data, bijection, None if dist is written else written
-        )
+        original = None if dist is written or data is None else written
+        nodes[rv.name] = Node(rv.name, dist, value, data, bijection, original)
     return ModelGraph(
         nodes,
         {v.name: _plain(given_parents(v)) for v in model.potentials},
