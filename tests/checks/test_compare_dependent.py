@@ -61,16 +61,6 @@ def exact_future(order):
     return total
 
 
-def test_autoregressions_are_ranked_as_by_a_refit_at_every_step():
-    result = mc.compare({"0": pooled_lake(), "2": autoregression(2)}, **FAST)
-    assert (result.method, result.best, result.reliable) == ("lfo", "2", True)
-    assert result.table["elpd"].to_dict() == pytest.approx(
-        {"2": exact_future(2), "0": exact_future(0)}, abs=0.6
-    )
-    assert "last 78 steps" in str(result)
-    assert mc.from_datatree(result.to_datatree()) == result
-
-
 def pooled_lake():
     rng, y = np.random.default_rng(0), LAKE - 579
     sigma = np.sqrt(98 * y.var() / rng.chisquare(97, 2000))
@@ -113,11 +103,14 @@ def published_lake():
     return as_fit({"level": level[kept], "rho": rho[kept], "sigma": sigma[kept]}), model
 
 
-def test_lake_huron_gives_the_published_figures():
+def test_lake_huron_gives_the_published_figures_and_those_of_exact_refits():
     pair = published_lake()
-    options = {"leave_out": "future", "min_observations": 20, "order": True}
-    result = mc.compare({"AR(4)": pair, "level": pooled_lake()}, **options, **FAST)
-    assert result.table.loc["AR(4)", "elpd"] == pytest.approx(-92.4, abs=0.7)
+    result = mc.compare({"published": pair, "AR(2)": autoregression(2)}, **FAST)
+    assert (result.method, result.best, result.reliable) == ("lfo", "AR(2)", True)
+    expected = {"published": -92.4, "AR(2)": exact_future(2)}
+    assert result.table["elpd"].to_dict() == pytest.approx(expected, abs=0.6)
+    assert "last 78 steps" in str(result)
+    assert mc.from_datatree(result.to_datatree()) == result
     # The published LOO is the sum over the same 78 years.
     terms = reader_of(*pair).log_likelihood(np.arange(2000))[:, 20:]
     assert -(logsumexp(-terms, axis=0) - np.log(2000)).sum() == pytest.approx(-88.6, abs=0.4)

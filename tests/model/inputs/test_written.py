@@ -62,6 +62,7 @@ DENSITIES = {
     "half normal": (lambda m, s: pm.HalfNormal.dist(s), LIFE),
     "weibull": (lambda m, s: pm.Weibull.dist(s, pt.exp(m)), LIFE),
     "truncated": (lambda m, s: pm.TruncatedNormal.dist(m, s, lower=0), LIFE),
+    "one truncated": (lambda m, s: pm.TruncatedNormal.dist(0, s, upper=9), REAL),
     "negative binomial": (lambda m, s: pm.NegativeBinomial.dist(mu=pt.exp(m), alpha=s), COUNT),
     "bernoulli": (lambda m, s: pm.Bernoulli.dist(logit_p=m), EVENT),
     "inflated": (lambda m, s: pm.ZeroInflatedPoisson.dist(pt.sigmoid(s), pt.exp(m)), COUNT),
@@ -137,8 +138,6 @@ def events(m, s):
 def test_survival_terms_are_censored_cases(written):
     upper = np.where(EVENT, np.inf, TIME)
     assert_same(written, lambda m, s: pm.Censored("y", weibull(m, s), upper=upper, observed=TIME))
-    subject = subject_of(built(written))
-    assert subject.calibration == "approximate"
 
 
 def tobit(m, s):
@@ -200,7 +199,9 @@ def test_rows_that_a_switch_censors_keep_their_order():
         law = pm.Exponential.dist(s)
         return pt.switch(EVENT, pm.logp(law, TIME), pm.logccdf(law, TIME))
 
-    np.testing.assert_array_equal(subject_of(built(written)).y, TIME)
+    subject = subject_of(built(written))
+    np.testing.assert_array_equal(subject.y, TIME)
+    assert subject.calibration == "approximate"
 
 
 def test_weights_are_frequencies():

@@ -8,11 +8,12 @@ import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import product
+from itertools import product, starmap
 
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Constant, Variable
+from pytensor.graph.traversal import ancestors
 
 from modelcheck.model.graph.families import drawn
 from modelcheck.model.internals import Op, made_by, operation_name
@@ -38,8 +39,11 @@ _ASSEMBLED: tuple[tuple[Builder, tuple[int, ...]], ...] = (
     (pm.HurdleNegativeBinomial.dist, (0, 0, 0)),
     (pm.HurdleGamma.dist, (0, 0, 0)),
     (pm.HurdleLogNormal.dist, (0, 0, 0)),
-    (lambda mu, sigma, lower: pm.TruncatedNormal.dist(mu, sigma, lower=lower), (0, 0, 0)),
-    (lambda mu, sigma, upper: pm.TruncatedNormal.dist(mu, sigma, upper=upper), (0, 0, 0)),
+)
+# An infinite bound leaves its term out of the graph.
+_ONE_SIDED: tuple[Builder, ...] = (
+    lambda mu, sigma, lower: pm.TruncatedNormal.dist(mu, sigma, lower=lower),
+    lambda mu, sigma, upper: pm.TruncatedNormal.dist(mu, sigma, upper=upper),
 )
 
 
@@ -54,7 +58,12 @@ class Reading:
 
 def readings(graph: Variable) -> Iterator[Reading]:
     """Yield each distribution whose log-density has the operations of ``graph``."""
-    for blanks, pattern in _patterns():
+    # Patterns are slow to build, so most graphs are ruled out first. Every density checks its
+    # parameters, and one that is assembled from others ends in a further check.
+    if not (checks := sum(made_by(x, Op.ASSERT) for x in ancestors([graph]))):
+        return
+    assembled = checks > 1 and made_by(bare(graph), Op.ASSERT)
+    for blanks, pattern in starmap(_pattern, _families(False) + _families(True) * assembled):
         filled: dict[Variable, Variable] = {}
         if has_form(graph, pattern, partial(_fill, {*blanks.params, blanks.value}, filled)):
             # A blank that the density never reads is the fixed location of a half-normal.
@@ -111,27 +120,32 @@ def _fill(
 
 
 @cache
-def _patterns() -> list[tuple[Reading, Variable]]:
-    found = []
-    for build, ndim, cores, batches in _families():
-        params = tuple(_blank(core + batch) for core, batch in zip(cores, batches, strict=True))
-        dist = build(*params)
-        value = _blank(ndim, dist.dtype)
-        found.append((Reading(build, params, value), pm.logp(dist, value)))
-    return found
+def _pattern(build: Builder, ndim: int, ndims: tuple[int, ...]) -> tuple[Reading, Variable]:
+    params = tuple(map(_blank, ndims))
+    dist = build(*params)
+    value = _blank(ndim, dist.dtype)
+    return Reading(build, params, value), pm.logp(dist, value)
 
 
-def _families() -> Iterator[tuple[Builder, int, tuple[int, ...], tuple[int, ...]]]:
-    """List each builder with its dimensions, and which of its parameters vary by row."""
-    for family, ndim, cores in _JOINT:
-        yield partial(drawn, family.rv_op), ndim, cores, (0,) * len(cores)
-    for module in (pm.distributions.continuous, pm.distributions.discrete):
-        for family in dict.fromkeys(getattr(module, name) for name in module.__all__):
-            if (count := _n_scalar_parameters(family)) and family is not pm.PolyaGamma:
-                yield partial(drawn, family.rv_op), 1, (0,) * count, (0,) * count
-    # These arrange a vector of weights or of means with other operations than a single one.
-    for (build, cores), first, rest in product(_ASSEMBLED, (0, 1), (0, 1)):
-        yield build, 1, cores, (first, *[rest] * (len(cores) - 1))
+@cache
+def _families(assembled: bool) -> list[tuple[Builder, int, tuple[int, ...]]]:
+    """List each builder, with the dimensions of its data and of its parameters."""
+    if assembled:
+        # A vector of weights or of means is arranged by other operations than a single one.
+        return [
+            (build, 1, (cores[0] + first, *(core + rest for core in cores[1:])))
+            for (build, cores), first, rest in product(_ASSEMBLED, (0, 1), (0, 1))
+        ]
+    modules = pm.distributions.continuous, pm.distributions.discrete
+    plain = dict.fromkeys(getattr(module, name) for module in modules for name in module.__all__)
+    counts = {
+        family: _n_scalar_parameters(family) for family in plain if family is not pm.PolyaGamma
+    }
+    found = [*((family, 1, (0,) * count) for family, count in counts.items() if count), *_JOINT]
+    return [
+        *((partial(drawn, family.rv_op), ndim, ndims) for family, ndim, ndims in found),
+        *((build, 1, (batch,) * 3) for build in _ONE_SIDED for batch in (0, 1)),
+    ]
 
 
 def _n_scalar_parameters(family: type) -> int:
