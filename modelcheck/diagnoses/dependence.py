@@ -35,7 +35,6 @@ from modelcheck.stats.ranking.sensitivity import first_reaching
 
 # Volatility shows within a few steps.
 _LAGS_OF_SIZE = 4
-_MOST_MAPPED = 2000
 
 
 def _strongest_lag(profile: Profile) -> str:
@@ -161,7 +160,7 @@ class SpatialDependence(BaseDiagnosis):
         nearest_pairs = (np.arange(len(apart)) < 2) / nearby.pairs[:2].sum()
         yield LinearProbe(
             tuple(contrasts),
-            partial(_variogram_and_map, view, residuals, places),
+            view,
             mean_effect(products, nearest_pairs),
             self.words,
             places.name,
@@ -236,16 +235,3 @@ def _range_of(profile: Profile) -> str:
     if not within.size or profile.values[:2].mean() >= 0:
         return ""
     return f"it fades by a distance of {np.asarray(profile.positions)[within[0]]:.3g}"
-
-
-def _variogram_and_map(
-    view: View, residuals: Residuals, places: Places, measured: Measured
-) -> Profile:
-    if places.points is None:
-        return view(measured)
-    values = residuals.observed(measured)
-    means = np.bincount(places.sites, values[values.var(axis=1).argmax()]) / np.bincount(
-        places.sites
-    )
-    shown = np.argsort(np.arange(len(means)) * (np.sqrt(5) - 1) / 2 % 1)[:_MOST_MAPPED]
-    return replace(view(measured), sites=np.column_stack([places.points[shown, :2], means[shown]]))

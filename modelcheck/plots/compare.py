@@ -38,7 +38,15 @@ def plot_compare(
 
     Examples
     --------
-    >>> mc.plot_compare(mc.compare({"a": (fit_a, a), "b": (fit_b, b)}))  # doctest: +SKIP
+    >>> import arviz as az, modelcheck as mc, numpy as np, pymc as pm
+    >>> y, rng = mc.load_newcomb(), np.random.default_rng(0)
+    >>> def fitted(sigma):
+    ...     with pm.Model() as model:
+    ...         pm.Normal("y", pm.Flat("mu"), sigma, observed=y)
+    ...     draws = rng.normal(y.mean(), sigma / 66**0.5, (4, 250))
+    ...     return az.from_dict({"posterior": {"mu": draws}}), model
+    >>> result = mc.compare({"wide": fitted(20), "wider": fitted(30)}, random_seed=0)
+    >>> figure = mc.plot_compare(result, backend="none")
     """
     if not isinstance(result, Comparison):
         raise TypeError(

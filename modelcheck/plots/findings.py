@@ -73,17 +73,11 @@ def finding_panels(
     spare, panels = most - sum(not x.finding.explained_by for x in entries.values()), []
     for entry in list(entries.values())[:most]:
         panels.append((entry.finding, _lead(entry, result, name)))
-        view, sites = entry.beside, entry.finding.profile.sites
+        view = entry.beside
         if spare > 0 and view and (own := (entry.finding.variable, view.curves.about)) not in drawn:
             drawn.add(own)
             panels.append((entry.finding, view.panel(view.subject)))
             spare -= 1
-        elif (
-            not result.portraits
-            and sites is not None
-            and entry.finding.adjusted_pvalue <= result.alpha
-        ):
-            panels.append((entry.finding, profiles.site_map(sites, name(entry.finding.by))))
     return panels[:most]
 
 

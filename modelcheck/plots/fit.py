@@ -157,7 +157,8 @@ def _lacking(portrait: Portrait, kind: str, by: str | None) -> str:
         return (
             f"kind={kind!r} is drawn along nothing for {name!r}. Leave by= out, or change the kind."
         )
+    wanted = f"x|{by}" if kind == "groups" and not set("|:") & set(str(by)) else by
     return (
         f"The check kept no {'' if kind == 'auto' else f'{kind!r} '}picture of {name!r} by {by!r}. "
-        f"Use one of {known}, or run mc.check again with by={by!r}."
+        f"Use one of {known}, or run mc.check again with by={wanted!r}."
     )

@@ -69,7 +69,7 @@ class View:
     def notes(self) -> list[str]:
         """What it leaves out."""
         about, n = self.curves.about, self.portrait.rows.sizes["row"]
-        some = [f"from {about.n_rows:,} of the {n:,} observations"] * (about.n_rows < n)
+        some = [f"from {about.n_rows:,} of {n:,} rows"] * (about.n_rows < n)
         if about.kind == "bars" and "categories" in self.result.by_construction:
             some.append("the model fits these by construction")
         return [about.note] * bool(about.note) + some
@@ -198,7 +198,7 @@ class View:
         xlim, ylim = _near(curves.x, x, 0.3), _near(np.ravel(curves[3:]), y, 0.6)
         beyond = (x < xlim[0]) | (x > xlim[1]) | (y < ylim[0]) | (y > ylim[1])
         if beyond.any():
-            title += f"\n({max(beyond.mean(), 0.01):.0%} of the observations lie beyond the axes)"
+            title += f"\n({max(beyond.mean(), 0.01):.0%} lie beyond the axes)"
         if about.kind == "survival":
             xlim, ylim = (curves.x.min() - about.widths[0], curves.x.max()), (-0.02, 1.03)
         elif about.kind == "reliability":
@@ -208,6 +208,8 @@ class View:
         quantity += ": 10%, median, 90%" * (about.kind == "quantiles")
         ticks = self._dates(xlim) or p.whole_ticks(x if x.size else curves.x)
         panel = p.Panel(title, marks, xlim, ylim, self.name(about.axis), quantity, ticks)
+        if about.kind == "survival":
+            panel = replace(panel, yticks=((0, 0.5, 1), ("0", "0.5", "1")))
         return replace(_labelled(panel, about.labels), key=key)
 
     def _curve(self, own: Curves, colour: str, n_coloured: int) -> list[p.Mark]:

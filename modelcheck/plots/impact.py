@@ -48,7 +48,12 @@ def plot_impact(
 
     Examples
     --------
-    >>> mc.plot_impact(mc.impact(idata, model=model))  # doctest: +SKIP
+    >>> import arviz as az, modelcheck as mc, numpy as np, pymc as pm
+    >>> y, rng = mc.load_newcomb(), np.random.default_rng(0)
+    >>> with pm.Model() as model:
+    ...     _ = pm.Normal("y", pm.Flat("mu"), 5, observed=y)
+    >>> idata = az.from_dict({"posterior": {"mu": rng.normal(y.mean(), 5 / 66**0.5, (4, 100))}})
+    >>> figure = mc.plot_impact(mc.impact(idata, model=model, random_seed=0), backend="none")
     """
     if not isinstance(result, ImpactResult):
         raise TypeError(

@@ -6,7 +6,6 @@ from modelcheck.plots import panel as p
 from modelcheck.plots.fit_panels import OUTSIDE
 from modelcheck.results.finding import Profile
 from modelcheck.results.portrait import Portrait
-from modelcheck.runtime.arguments import Array
 
 _DATA = "data"
 _MOST_ROWS, _FEWEST_OUTLIERS = 10, 5
@@ -157,25 +156,3 @@ def evidence(title: str, values: tuple[float, ...]) -> p.Panel:
     ]
     axis = "misfit over the whole curve, in sd"
     return p.Panel(title, marks, p.limits(edges, observed), (0, top), axis, "replicates")
-
-
-def site_map(sites: Array, name: str) -> p.Panel:
-    """Draw each site's mean residual as a dot, by its sign and size."""
-    x, y, values = sites.T
-    largest, marks = float(np.clip(6000 / len(x), 8, 70)), []
-    for sign, color, side in ((1, p.OVER, "above"), (-1, p.UNDER, "below")):
-        far = sign * values > values.std()
-        near = (sign * values > 0) & ~far
-        for own, size, legend in ((near, largest / 3, ""), (far, largest, f"{side} the model")):
-            if own.any():
-                marks.append(
-                    p.points("points", x[own], y[own], color, legend, size=size, alpha=0.8)
-                )
-    names = name.split(", ") if name.count(", ") == 1 else (f"{name}, first", f"{name}, second")
-    return p.Panel(
-        "The residuals at each place\nlarge dots: beyond one sd",
-        marks,
-        p.limits(x),
-        p.limits(y),
-        *names,
-    )

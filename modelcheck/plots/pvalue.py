@@ -55,7 +55,9 @@ def plot_pvalue(
     Examples
     --------
     >>> import modelcheck as mc
-    >>> mc.plot_pvalue(mc.bootstrap((mc.load_newcomb(),), "mean", random_seed=1))  # doctest: +SKIP
+    >>> import modelcheck as mc
+    >>> result = mc.bootstrap((mc.load_newcomb(),), "mean", random_seed=1)
+    >>> figure = mc.plot_pvalue(result, backend="none")
     """
     labeller = labeller or BaseLabeller()
     several = result if isinstance(result, list | tuple) else [result]

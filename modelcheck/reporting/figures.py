@@ -53,8 +53,9 @@ def pictures(panels: Sequence[Panel], visuals: Collection[str] = check.VISUALS) 
 
 
 def _picture(panel: Panel, visuals: Collection[str]) -> Picture:
-    rows = len(panel.yticks[0]) if panel.yticks else 0
-    height = max(_HEIGHT, 190 + 17 * rows) + 18 * max(0, panel.title.count("\n") - 1)
+    # Named rows run down from zero, and need only as much room as there are of them.
+    rows = len(panel.yticks[0]) if panel.yticks and max(panel.yticks[0]) == 0 else 0
+    height = (220 + 19 * rows if rows else _HEIGHT) + 18 * max(0, panel.title.count("\n") - 1)
     size = {"figsize": (_WIDTH / 100, height / 100)}
     figure = draw([panel], visuals, backend="matplotlib", figure_kwargs=size).get_viz("figure")
     svg = io.BytesIO()

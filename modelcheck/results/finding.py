@@ -25,8 +25,6 @@ class Profile(Result):
         The values are ratios of spreads, less one. Their band is even in the squared ratio.
     across
         A second name for each value: its curve in an interaction, or the other item of a pair.
-    sites
-        For a map, rows of two coordinates and the mean residual there.
     rows
         For observations, their numbers in the variable's `Portrait`.
     """
@@ -38,7 +36,6 @@ class Profile(Result):
     positions: Array | None = None
     labels: tuple[str, ...] = ()
     across: tuple[str, ...] = ()
-    sites: Array | None = None
     rows: tuple[int, ...] = ()
     is_ratio: bool = False
 

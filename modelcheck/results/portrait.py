@@ -143,20 +143,29 @@ class Portrait(Result):
             _, rows, counts = np.unique(columns[POSITION], return_index=True, return_counts=True)
         if rows is not None:
             columns = {name: x[rows] for name, x in columns.items()}
-        levels = {
-            name.split(":", 2)[2]: x.astype(x.categories.dtype) if hasattr(x, "codes") else x
+        levels = [
+            (
+                name.split(":", 2)[2] or None,
+                x.astype(x.categories.dtype) if hasattr(x, "codes") else x,
+            )
             for name, x in columns.items()
             if name.startswith(INDEX)
-        }
+        ]
+        names, labels = zip(*levels, strict=True)
+        index = (
+            pd.Index(*labels, name=names[0])
+            if len(names) == 1
+            else pd.MultiIndex.from_arrays(labels, names=names)
+        )
         table = {name: columns[name] for name in MEASURES}
         if counts is not None:
             table["count"] = counts
         for stored, values in columns.items():
             name = stored.removeprefix(COVARIATE)
-            if stored.startswith(COVARIATE) and name not in levels:
+            if stored.startswith(COVARIATE) and name not in names:
                 values = self.dated(name, values)
                 table[f"{name} (covariate)" if name in (*table, "variable") else name] = values
-        return pd.DataFrame(table).set_axis(_index(levels))
+        return pd.DataFrame(table).set_axis(index)
 
     def dated(self, name: str, values: Any) -> Any:
         """Return a covariate's stored values, as dates if they count days."""
@@ -182,17 +191,11 @@ class Portrait(Result):
 
     def value_text(self, value: float) -> str:
         """Write a value of the variable: a category by its name, and a number briefly."""
-        if self.categories and value % 1 == 0:
-            return self.categories[int(value)]
+        # A mean between two categories is a chance, and among more it names the nearest.
+        if len(self.categories) > 2 or (self.categories and value % 1 == 0):
+            return self.categories[round(value)]
         return f"{value:.0f}" if 100 <= abs(value) < 1e7 else f"{value:.3g}"
 
     def __str__(self) -> str:
         names = [f"{x.kind} by {x.by}" if x.by else x.kind for x in self.subplots]
         return f"Pictures of {self.variable}: {', '.join(names) or 'none'}."
-
-
-def _index(levels: dict[str, Any]) -> pd.Index:
-    names = [None if name.isspace() or not name else name for name in levels]
-    if len(levels) == 1:
-        return pd.Index(*levels.values(), name=names[0])
-    return pd.MultiIndex.from_arrays(list(levels.values()), names=names)

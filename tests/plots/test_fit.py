@@ -130,7 +130,7 @@ def test_many_rows_are_counted_whole_and_thinned_along_covariates():
     result = of_regression({"x": x}, x**2 + rng.normal(size=8000), n_replicates=40, alpha=0.2)
     assert curves_of(result, "histogram").data.sum() == 8000
     [view] = fit_views(result, "mean", "x")
-    assert "leave the band; from 1,600 of the 8,000 observations" in view.title
+    assert "leave the band; from 1,600 of 8,000 rows" in view.title
 
 
 def test_stored_replicates_and_likelihoods_that_cannot_be_sampled():
@@ -217,6 +217,21 @@ def test_heavy_tails_are_placed_in_the_tails():
     beyond = np.sum(np.abs(y - y.mean()) > float(limit) * y.std())
     assert float(limit) >= 2
     assert int(count) == pytest.approx(beyond - 2000 * stats.norm.sf(float(limit)), abs=3)
+
+
+def test_a_far_outlier_is_drawn_where_it_lies():
+    y = mc.load_newcomb()
+    lowest = curves_of(of_regression({}, y), "qq").data[0]
+    assert lowest == pytest.approx((y.min() - y.mean()) / y.std(), abs=0.1)
+
+
+def test_a_series_is_drawn_along_its_own_years():
+    y, years = np.random.default_rng(0).normal(size=60), np.arange(1901, 1961)
+    with pm.Model(coords={"year": years}) as model:
+        pm.AR("y", pm.Normal("rho", shape=1), init_dist=pm.Normal.dist(), observed=y, dims="year")
+    result = mc.check(None, model=model, kind="plugin", params={"rho": [0.0]}, **QUICK)
+    assert list(result.residuals().index) == list(years[1:])
+    assert 1902 < curves_of(result, "auto").x.min() < curves_of(result, "auto").x.max() < 1960
 
 
 def test_a_prior_check_says_so_and_opens_on_the_datas_scale():

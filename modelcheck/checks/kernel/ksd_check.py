@@ -77,8 +77,12 @@ def ksd_check(
 
     Examples
     --------
-    >>> result = mc.ksd_check(idata, model=model, by="dose")  # doctest: +SKIP
-    >>> result.pvalue, result.by_bandwidth  # doctest: +SKIP
+    >>> import modelcheck as mc, pymc as pm
+    >>> with pm.Model():
+    ...     _ = pm.Normal("y", pm.Normal("mu", 25, 5), 5, observed=mc.load_newcomb())
+    ...     result = mc.ksd_check(None, kind="plugin", params={"mu": 0}, random_seed=0)
+    >>> result.pvalue < 0.05
+    True
     """
     setup = set_up(
         idata,

@@ -68,8 +68,12 @@ def mmd_check(
 
     Examples
     --------
-    >>> result = mc.mmd_check(idata, model=model, by={"dose": dose})  # doctest: +SKIP
-    >>> result.pvalue, result.witness.regions  # doctest: +SKIP
+    >>> import modelcheck as mc, pymc as pm
+    >>> with pm.Model():
+    ...     _ = pm.Normal("y", pm.Normal("mu", 25, 5), 5, observed=mc.load_newcomb())
+    ...     result = mc.mmd_check(None, kind="plugin", params={"mu": 0}, random_seed=0)
+    >>> result.pvalue < 0.05
+    True
     """
     setup = set_up(
         idata,

@@ -11,7 +11,7 @@ from modelcheck.diagnoses.portraits import rows
 from modelcheck.diagnoses.portraits.along import Kept
 from modelcheck.diagnoses.portraits.sitter import Sitter
 from modelcheck.diagnoses.portraits.sketch import Sketch
-from modelcheck.diagnoses.portraits.whole import qq_sketch, tallies
+from modelcheck.diagnoses.portraits.whole import qq_sketch, tallies, uncapped
 from modelcheck.model.design.covariate import Covariate
 from modelcheck.model.design.times import Timeline
 from modelcheck.references.base import PICTURE, Measure, Sets
@@ -58,6 +58,9 @@ class Painter:
             else:
                 curves, count = self._sampled(run, findings, n_flagged)
             columns, fitted_name = rows.columns(sitter, run)
+        curves = [
+            uncapped(x, dict(columns)["residual"]) if x.about.kind == "qq" else x for x in curves
+        ]
         # Replicates that overflow leave some curves without a value.
         curves = [x for x in curves if np.isfinite(x[1:]).all()]
         curves.sort(key=partial(self._preference, run.reference.kind))
@@ -104,9 +107,7 @@ class Painter:
         n, rng = self._sitter.context.n, stream(run.request.seed, Stream.PORTRAIT)
         own = [rows.data_scores(sample.observed).histogram[0] for sample in run.samples]
         chances = np.diff(ndtr(GRID[:-1] + STEP / 2), prepend=0, append=1)
-        sketch = qq_sketch(
-            n, np.vstack([*own, rng.multinomial(n, chances, N_REPLICATES)]), len(own)
-        )
+        sketch = qq_sketch(n, np.vstack([*own, rng.multinomial(n, chances, N_REPLICATES)]))
         curves = sketch.banded(Forecast({}), len(own))
         note = "the band allows for no fit, as the likelihood cannot be sampled"
         return [curves._replace(about=curves.about._replace(note=note))]

@@ -11,7 +11,6 @@ from scipy.special import ndtr
 
 from modelcheck.diagnoses.portraits.sitter import Sitter
 from modelcheck.diagnoses.portraits.whole import coordinate_names
-from modelcheck.model.design.column import as_numbers, with_own_type
 from modelcheck.model.design.columns import columns_of
 from modelcheck.model.design.covariate import Covariate
 from modelcheck.model.design.places import Places
@@ -150,19 +149,15 @@ def _values(covariate: Covariate) -> Any:
 
 def origins(sitter: Sitter) -> tuple[tuple[str, str], ...]:
     """Return the first date of each covariate that counts days from one."""
-    outcome, found = sitter.outcome, []
-    for name, covariate in sitter.covariates.items():
-        if name in outcome.dims:
-            dates = with_own_type(np.asarray(outcome.labels(outcome.dims.index(name))))
-        elif covariate.dated:
-            own = [c.typed for c in columns_of(sitter.context.subject) if c.name == name]
-            dates = own[0] if own else np.empty(0)
-        else:
-            continue
-        days = covariate.measure
-        if dates.dtype.kind == "M" and days is not None and days.max() == as_numbers(dates).max():
-            found.append((name, str(dates.min())))
-    return tuple(found)
+    time, labels, found = sitter.context.design.timeline, sitter.time_labels, {}
+    for column in columns_of(sitter.context.subject):
+        covariate = sitter.covariates.get(column.name)
+        is_dated = covariate and covariate.dated and column.typed.dtype.kind == "M"
+        if covariate and is_dated and np.array_equal(np.asarray(covariate.measure), column.numbers):
+            found[column.name] = str(column.typed.min())
+    if isinstance(time, Timeline) and labels is not None and labels.dtype.kind == "M":
+        found[time.name] = str(labels.min())
+    return tuple(found.items())
 
 
 def naming(sitter: Sitter) -> tuple[str, ...]:

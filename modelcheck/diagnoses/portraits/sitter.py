@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from modelcheck.diagnoses.base import Context
+from modelcheck.model.design.column import as_numbers, with_own_type
 from modelcheck.model.design.covariate import Covariate
 from modelcheck.model.design.times import Timeline
 from modelcheck.model.outcome import Support
@@ -79,9 +80,23 @@ class Sitter:
         found = {covariate.name: covariate for covariate in design.covariates}
         if isinstance(time := design.timeline, Timeline):
             own = found.get(time.name)
-            if own is None or own.measure is None:
+            if (labels := self.time_labels) is not None:
+                axis = self.outcome.dims.index(time.name)
+                found[time.name] = Covariate(
+                    time.name, self.outcome.along(axis, as_numbers(labels))
+                )
+            elif own is None or own.measure is None:
                 found[time.name] = Covariate(time.name, time.times)
         return found | {hint.name: hint for hint in design.hints if hint.name not in found}
+
+    @cached_property
+    def time_labels(self) -> Array | None:
+        """The numbers or dates along the dimension that is the time, if one is."""
+        time, dims = self.context.design.timeline, self.outcome.dims
+        if not isinstance(time, Timeline) or time.name not in dims:
+            return None
+        labels = with_own_type(np.asarray(self.outcome.labels(dims.index(time.name))))
+        return labels if labels.dtype.kind in "iufM" else None
 
     @property
     def quantity(self) -> str:

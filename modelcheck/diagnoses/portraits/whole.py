@@ -13,7 +13,7 @@ from modelcheck.diagnoses.portraits.sketch import Sketch
 from modelcheck.model.design.places import Places
 from modelcheck.model.outcome import Support
 from modelcheck.references.base import Sets
-from modelcheck.results.portrait import Subplot
+from modelcheck.results.portrait import Curves, Subplot
 from modelcheck.runtime.arguments import Array
 from modelcheck.stats.binning import Bins, BinSums, bin_shares
 from modelcheck.stats.curves import smoother
@@ -38,7 +38,7 @@ def tallies(sitter: Sitter) -> Iterator[Tally]:
     """Yield those that suit the variable."""
     context = sitter.context
     if sitter.allows("shape") and sitter.support is not Support.NOMINAL:
-        yield Tally("scores", _histogram, partial(qq_sketch, context.n))
+        yield Tally("scores", _histogram, lambda counts, _: qq_sketch(context.n, counts))
     if sitter.allows("zeros"):
         yield _values(sitter)
     axes = [axis for axis in context.once("own axes", own_axes) if isinstance(axis, Axis)]
@@ -72,15 +72,23 @@ def _histogram(sets: Sets, count: int) -> Array:
     return sets.scores.histogram[:count]
 
 
-def qq_sketch(n: int, histograms: Array, n_observed: int) -> Sketch:
+def qq_sketch(n: int, histograms: Array) -> Sketch:
     """Return the quantiles of the normal scores."""
     levels = levels_for(n)
     about = Subplot("qq", "", "normal score, expected", "normal score, observed", n)
-    if histograms[:n_observed, [0, -1]].max() > 0.5:
-        about = about._replace(note=f"scores are capped at {LIMIT}")
     # The scores are known only to a step of their grid, which matters less as they fill it.
     floor = STEP / np.sqrt(12 + n * np.minimum(levels, 1 - levels)) / 4
     return Sketch(about, ndtri(levels), score_quantiles(histograms, levels), floor)
+
+
+def uncapped(qq: Curves, residuals: Array) -> Curves:
+    """Put the points that lie at the ends of the scores' grid back where they belong."""
+    capped, data = np.abs(qq.data) > LIMIT - STEP / 2, qq.data.copy()
+    if capped.any():
+        ranks = (ndtr(qq.x[capped]) * len(residuals)).astype(int)
+        own = np.partition(residuals, ranks)[ranks]
+        data[capped] = np.where(np.abs(own) > LIMIT, own, data[capped])
+    return qq._replace(data=data)
 
 
 def _values(sitter: Sitter) -> Tally:
@@ -98,8 +106,8 @@ def _values(sitter: Sitter) -> Tally:
         used = np.flatnonzero(counts[:n_observed].any(axis=0) | (np.mean(counts > 0, axis=0) > 0.1))
         first, last = (0, size - 1) if sitter.categories else (used[0], used[-1])
         counts = np.add.reduceat(counts, [0, *range(first + 1, last + 1)], axis=1)
-        y = sitter.context.subject.y
-        is_open = y.min() < start or y.max() >= start + width * size
+        seen = sitter.context.subject.y, sitter.context.pilot.y[:, sitter.rows]
+        is_open = any(y.min() < start or y.max() >= start + width * size for y in seen)
         own = about._replace(note="the end bins take all beyond them" * bool(is_open))
         return Sketch(own, middles[first : last + 1], counts, 0.5, limits=(0, np.inf))
 
