@@ -29,6 +29,8 @@ _COST = 1.5
 _BEYOND_DISPERSION = {"skew": 1.4, "tails": 1.4, "shape": 1.4} | dict.fromkeys(
     ("location", "outliers", "zeros", "spread"), 1.0
 )
+# A spread that wanders gives these too, but they alone would not make large errors cluster.
+_OF_VOLATILITY = ("tails", "outliers", "shape", "skew")
 _MOST_FITTED_COLUMNS = 40
 
 
@@ -80,14 +82,18 @@ def find_causes(candidates: Sequence[Candidate], scores: Callable[[], Working]) 
         cause = max(gains, key=lambda i: _priority(candidates, gains, i))
         causes[cause], taken = cause, gains[cause]
         working, rest = taken.left, [i for i in gains if i != cause]
-        follows = [
-            i for i in rest if candidates[cause].diagnosis in candidates[i].explanation.follows
-        ]
+        follows = [i for i in rest if _follows(candidates[i], candidates[cause].diagnosis)]
         gains = {i: gain(i) for i in rest if i not in follows}
         vanished = [i for i in gains if _has_vanished(first[i], gains[i])]
         symptoms |= dict.fromkeys([*follows, *vanished], cause)
         gains = {i: x for i, x in gains.items() if i not in vanished}
     return causes | symptoms
+
+
+def _follows(candidate: Candidate, cause: str) -> bool:
+    if cause == "clustered spread" and candidate.diagnosis in _OF_VOLATILITY:
+        return True
+    return cause in candidate.explanation.follows
 
 
 def _priority(
@@ -100,6 +106,10 @@ def _priority(
     if name == "dispersion":
         # A missing term leaves overdispersion behind it, so that is what is tried last.
         value = 0.0
+    elif name in _OF_VOLATILITY and any(
+        candidates[j].diagnosis == "clustered spread" for j in gains
+    ):
+        value = -np.inf
     elif wider and name in _BEYOND_DISPERSION:
         value = value / _BEYOND_DISPERSION[name] - wider[0]
     return value, -i

@@ -1,10 +1,10 @@
 """How often ``result.causes`` holds the real faults and nothing else, when they are strong.
 
-python -m tests.studies.causes [DATASETS]      # 40 for each fault: about 2 CPU minutes
+python -m tests.studies.causes [DATASETS]      # 40 for each fault: about 5 CPU minutes
 """
 
 import sys
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 import pandas as pd
@@ -106,9 +106,46 @@ def results(count, rng):
             yield fault, (fault,), counts(fault, rng)
 
 
+def plain(likelihood, rng):
+    with pm.Model() as model:
+        likelihood(pm.Normal("b") * pm.Data("x", x := rng.normal(size=N)), x, rng)
+    fit = normal_approximation(model, rng)
+    return mc.check(fit, model=model, random_seed=rng, n_replicates=400, progressbar=False)
+
+
+def volatile(mean, x, rng):
+    pm.Data("day", np.arange(N) * 1.0)
+    scale = np.exp(lfilter([0.3], [1, -0.9], rng.normal(size=N)))
+    pm.Normal("y", mean, pm.LogNormal("sigma"), observed=x + scale * rng.normal(size=N))
+
+
+# The remaining diagnoses, each as a likelihood for a predictor and its covariate.
+OTHERS = {
+    "location": lambda mean, x, rng: pm.Normal("y", mean, 1, observed=rng.normal(x + 0.5)),
+    "outliers": lambda mean, x, rng: pm.Normal(
+        "y", mean, pm.LogNormal("sigma"), observed=rng.normal(x + 8 * (np.arange(N) < 2))
+    ),
+    "categories": lambda mean, x, rng: pm.OrderedLogistic(
+        "y", mean, [-1.2, 1.2], compute_p=False, observed=np.digitize(rng.logistic(x), [-0.4, 0.4])
+    ),
+    "prior conflict": lambda mean, x, rng: pm.Normal(
+        "y", mean, pm.LogNormal("sigma", 4), observed=rng.normal(40 * x, 60)
+    ),
+    "clustered spread": volatile,
+}
+
+
+def others(count, rng):
+    for name, likelihood in OTHERS.items():
+        for _ in range(count):
+            yield name, (SAME.get(name, name),), plain(likelihood, rng)
+
+
 def main(count=40):
     rows = []
-    for name, faults, result in results(count, np.random.default_rng(0)):
+    for name, faults, result in chain(
+        results(count, np.random.default_rng(0)), others(count, np.random.default_rng(1))
+    ):
         if causes := [SAME.get(cause.diagnosis, cause.diagnosis) for cause in result.causes]:
             right = set(faults) <= set(causes if len(faults) > 1 else causes[:1])
             rows.append((len(faults), name, right, len(causes)))
