@@ -205,7 +205,9 @@ class _Changing(Probe):
             words,
             guess=guess_among(term.covariate),
             explanation=explanation,
-            detectable=float(Lead.of_squares(steady[:, 1:] / spreads, levels[0]).shift * per_sd),
+            detectable=float(
+                Lead.of_squares(steady[:, 1:] / spreads, levels[:2].sum()).shift * per_sd
+            ),
         )
 
 

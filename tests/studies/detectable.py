@@ -37,10 +37,10 @@ def check(fit, model, rng):
     return mc.check(fit, model=model, random_seed=rng, n_replicates=1000, progressbar=False)
 
 
-def regression(response, n=100):
+def regression(response, n=100, timed=True):
     x, w = np.random.default_rng(1).normal(size=(2, n))
     x, w = (x - x.mean()) / x.std(), (w - w.mean()) / w.std()
-    columns = {"x": x, "w": w, "day": np.arange(n) * 1.0}
+    columns = {"x": x, "w": w} | ({"day": np.arange(n) * 1.0} if timed else {})
 
     def checks(size, count, rng):
         model = linear_model(columns, x)
@@ -58,8 +58,7 @@ def curve(size, x, w, rng):
 
 
 def product(size, x, w, rng):
-    # The size was read for whichever pair came closest, and a typical product has unit sd.
-    return size * x * w / np.std(x * w) + rng.normal(size=len(x))
+    return size * x * w + rng.normal(size=len(x))
 
 
 def spread(size, x, w, rng):
@@ -180,7 +179,7 @@ CASES = {
         drawn(structure.Scenario(partial(structure.regression, "logistic"), draw_binary_curve)),
     ),
     "spread": Case("spread by x", regression(spread)),
-    "interaction": Case("interaction", regression(product)),
+    "interaction": Case("interaction", regression(product, timed=False)),
     "interaction, Poisson": Case(
         "interaction", of_structure("interaction, Poisson", lambda s: 2 * s)
     ),
