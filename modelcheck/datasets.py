@@ -14,5 +14,12 @@ def load_newcomb() -> Array:
     """Return Simon Newcomb's 66 measurements of the passage time of light, made in 1882.
 
     Each is the time in nanoseconds, less 24,800. The data are in the public domain.
+
+    Examples
+    --------
+    >>> import modelcheck as mc
+    >>> times = mc.load_newcomb()
+    >>> len(times), float(times.min())
+    (66, -44.0)
     """
     return np.array(_NEWCOMB.split(), dtype=float)

@@ -61,8 +61,8 @@ def check(
         The fit: an InferenceData, or the path of a netCDF file or a zarr store. It may be None for
         ``kind="prior"``, or with ``params``.
     model
-        A PyMC or Bambi model. None means the enclosing ``with model:`` block, and failing that the
-        replicates stored in ``idata``.
+        A PyMC, Bambi or pymc-marketing model. None means the enclosing ``with model:`` block, and
+        failing that the replicates stored in ``idata``.
     var_names
         The variables to check; by default every observed one. ``"~name"`` leaves one out. A free
         variable is checked against its own prior given its parents.

@@ -80,7 +80,14 @@ def impact(
 
     Examples
     --------
-    >>> mc.impact(idata, model=model, cluster="school").summary()  # doctest: +SKIP
+    >>> import arviz as az, modelcheck as mc, numpy as np, pymc as pm
+    >>> rng = np.random.default_rng(0)
+    >>> y = rng.normal(0, 2, 400)
+    >>> with pm.Model() as model:
+    ...     _ = pm.Normal("y", pm.Flat("mu"), 1, observed=y)
+    >>> idata = az.from_dict({"posterior": {"mu": rng.normal(y.mean(), 1 / 20, (2, 500))}})
+    >>> round(mc.impact(idata, model=model, random_seed=0).summary().loc["mu", "ratio"])
+    2
     """
     alpha, chosen, tree = level("alpha", alpha), choose_diagnoses(diagnoses), open_fit(idata)
     if tree is None:

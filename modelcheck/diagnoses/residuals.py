@@ -11,8 +11,9 @@ from functools import partial
 import numpy as np
 
 from modelcheck.diagnoses.base import Context, Measured
-from modelcheck.model.outcome import Support, label_text
+from modelcheck.model.outcome import Support
 from modelcheck.references.base import Sets
+from modelcheck.results.text import label_text
 from modelcheck.runtime.arguments import Array
 
 # A shift of a tenth of the noise seldom changes a conclusion.

@@ -100,6 +100,13 @@ def from_datatree(tree: xr.DataTree, function: str | None = None) -> Result:
     function
         Which of a fit's results: ``"check"``, ``"impact"``, ``"pvalue"``, ``"mmd_check"`` or
         ``"ksd_check"``. By default it is the one stored last.
+
+    Examples
+    --------
+    >>> import modelcheck as mc
+    >>> result = mc.bootstrap((mc.load_newcomb(),), "median", random_seed=0)
+    >>> mc.from_datatree(result.to_datatree()) == result
+    True
     """
     if not isinstance(tree, xr.DataTree):
         raise TypeError(

@@ -215,10 +215,11 @@ class CheckResult(Result):
 
     def details(self) -> tuple[str, list[str], list[str]]:
         """Return the text under the verdict: the p-value's line, the findings and the rest."""
+        count = len(self.findings)
         basis = (
             f"p = {self.pvalue:.2g} ± {self.mcse:.1g} ({self.calibration}), from "
-            f"{len(self.findings)} diagnoses of {self.n_observations} observations and "
-            f"{self.n_replicates} "
+            f"{count} {'diagnosis' if count == 1 else 'diagnoses'} of "
+            f"{self.n_observations} observations and {self.n_replicates} "
             f"{'' if self.kind == 'calibrated' else f'{self.kind} '}replicates."
         )
         several, flagged = len(self.variables) > 1, self.flagged

@@ -84,8 +84,16 @@ def compare(
 
     Examples
     --------
-    >>> result = mc.compare({"normal": (fit, model), "robust": other_fit})  # doctest: +SKIP
-    >>> result.summary()[["elpd_diff", "dse", "pvalue", "worst_finding"]]  # doctest: +SKIP
+    >>> import arviz as az, modelcheck as mc, numpy as np, pymc as pm
+    >>> rng, fits = np.random.default_rng(0), {}
+    >>> y = rng.normal(0, 3, 100)
+    >>> for name, sigma in {"narrow": 2, "wide": 3}.items():
+    ...     with pm.Model() as model:
+    ...         _ = pm.Normal("y", pm.Flat("mu"), sigma, observed=y)
+    ...     exact = {"mu": rng.normal(y.mean(), sigma / 10, (2, 500))}
+    ...     fits[name] = az.from_dict({"posterior": exact}), model
+    >>> mc.compare(fits, n_replicates=200, random_seed=0).best
+    'wide'
     """
     fits, seed = _read_models(models), resolve_seed(random_seed)
     work = {"executor": executor, "progressbar": progressbar}

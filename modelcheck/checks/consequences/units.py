@@ -16,8 +16,8 @@ from modelcheck.model.design.requested import one_column
 from modelcheck.model.design.times import Timeline
 from modelcheck.model.inputs.subject import Subject
 from modelcheck.model.local.terms import Rows, has_own_terms
-from modelcheck.model.outcome import label_text
 from modelcheck.results.finding import Finding
+from modelcheck.results.text import label_text
 from modelcheck.runtime.arguments import Array
 from modelcheck.stats.impact.sandwich import Pooling
 

@@ -105,10 +105,14 @@ def calibration_study(
 
     Examples
     --------
-    >>> study = mc.calibration_study(  # doctest: +SKIP
-    ...     model, n_datasets=200, idata=idata, generator=lambda rng: rng.standard_t(3, 66)
-    ... )
-    >>> study.summary()  # doctest: +SKIP
+    A real study needs some hundreds of data sets.
+
+    >>> import modelcheck as mc, pymc as pm
+    >>> with pm.Model():
+    ...     _ = pm.Normal("y", pm.Normal("mu", 25, 5), 5, observed=mc.load_newcomb())
+    ...     study = mc.calibration_study(n_datasets=3, random_seed=0, progressbar=False)
+    >>> study.n_failed
+    0
     """
     n_datasets = count("n_datasets", n_datasets, most=MOST_DATASETS)
     alpha, ci_prob, named = level("alpha", alpha), read_ci_prob(ci_prob), _read_checks(checks)

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from modelcheck.model.outcome import Outcome, label_text
+from modelcheck.model.outcome import Outcome
 from modelcheck.results.omission import Omission
+from modelcheck.results.text import label_text
 from modelcheck.runtime.arguments import Array
 
 # An index picks an effect. Of an unused column, the likelihood is not known to read anything.

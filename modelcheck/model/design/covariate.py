@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from modelcheck.model.design.column import Column, Role, as_numbers, with_own_type
-from modelcheck.model.outcome import label_text
+from modelcheck.results.text import label_text
 from modelcheck.runtime.arguments import Array
 from modelcheck.stats.binning import Bins
 

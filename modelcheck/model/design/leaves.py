@@ -15,8 +15,8 @@ from modelcheck.model.graph.nodes import ModelGraph, Node, clients_of, held_valu
 from modelcheck.model.inputs.labels import coords_of, dims_of
 from modelcheck.model.inputs.modelled import ModelledSubject
 from modelcheck.model.internals import Op, made_by, operation_name
-from modelcheck.model.outcome import label_text
 from modelcheck.results.omission import Omission
+from modelcheck.results.text import label_text
 from modelcheck.runtime.arguments import Array
 
 # Fewer indicator columns than this are listed one by one, as their names may be meaningful.

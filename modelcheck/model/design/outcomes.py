@@ -11,7 +11,8 @@ from modelcheck.model.forms.categories import Categories
 from modelcheck.model.inputs.labels import coords_of
 from modelcheck.model.inputs.modelled import ModelledSubject
 from modelcheck.model.internals import CustomDistRV, CustomSymbolicDistRV, is_a
-from modelcheck.model.outcome import Outcome, label_text
+from modelcheck.model.outcome import Outcome
+from modelcheck.results.text import label_text
 from modelcheck.runtime.arguments import Array, Params
 
 # A longer vector of parameters holds effects or weights, and no constants of a mechanism.

@@ -11,7 +11,7 @@ from modelcheck.model.inputs.subject import Subject
 from modelcheck.model.likelihood import Likelihood
 from modelcheck.model.local.neighbourhood import Neighbourhood, UnavailableError
 from modelcheck.model.local.steps import stepwise_logp
-from modelcheck.model.outcome import label_text
+from modelcheck.results.text import label_text
 from modelcheck.runtime.arguments import Array, Params
 from modelcheck.stats.impact.sandwich import Derivatives
 
