@@ -10,6 +10,12 @@ import numpy as np
 
 BATCH = 40
 WEIGHT_DECAY = 2e-4
+# Beside hundreds of features, a label of height one is learnt too slowly, and chains ignore it.
+LABEL_HEIGHT = 6
+# The top layer is wide, so each step of learning moves its chains further.
+TOP_RATE = 0.02
+# The lower layers get this many times the epochs, since every sample passes down through them.
+LOWER_PASSES = 3
 
 
 def logistic(x: np.ndarray) -> np.ndarray:
@@ -105,7 +111,7 @@ class DBN:
 
     def sample(self, labels: np.ndarray, steps: int, rng: np.random.Generator) -> np.ndarray:
         """Sample the top RBM with the labels clamped, then pass down to pixel probabilities."""
-        probs = self.top.sample(labels, steps, rng)
+        probs = self.top.sample(LABEL_HEIGHT * labels, steps, rng)
         for layer in reversed(self.layers):
             probs = layer.down(bernoulli(probs, rng))
         return probs
@@ -124,10 +130,19 @@ def train_dbn(
     layers, units = [], images
     for size in sizes[:-1]:
         layers.append(
-            train_rbm(units, labels[:, :0], size, epochs=epochs, steps=1, rng=rng, persistent=False)
+            train_rbm(
+                units,
+                labels[:, :0],
+                size,
+                epochs=LOWER_PASSES * epochs,
+                steps=1,
+                rng=rng,
+                persistent=False,
+            )
         )
         units = layers[-1].up(units)
-    return DBN(layers, train_rbm(units, labels, sizes[-1], epochs=epochs, steps=steps, rng=rng))
+    schedule = {"epochs": epochs, "steps": steps, "rng": rng, "rate": TOP_RATE}
+    return DBN(layers, train_rbm(units, LABEL_HEIGHT * labels, sizes[-1], **schedule))
 
 
 def _batches(
