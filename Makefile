@@ -4,17 +4,21 @@ PYTHON ?= $(shell for name in python3 python3.12 python3.13 python3.14 python3.1
 BIN := .venv/bin
 PACKAGES := .venv-packages
 
-.PHONY: demo test test-packages lint docs case-studies bench study
+.PHONY: demo test test-advice test-packages lint docs case-studies bench study
 
 demo: .venv/has-core
 	$(BIN)/modelcheck demo
 
+# Two workers fill the cores already, and threads within them would only wait for each other.
 test: lint
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 
 # The packages that hold PyMC back, and the oldest release allowed of every dependency.
 test-packages: $(PACKAGES)/ready
 	$(PACKAGES)/bin/pytest -q tests/packages
+
+test-advice: .venv/has-test
+	$(BIN)/pytest -q tests/case_studies/advice.py
 
 lint: .venv/has-test
 	$(BIN)/ruff check .

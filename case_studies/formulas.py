@@ -5,7 +5,6 @@ import warnings
 import bambi as bmb
 import pandas as pd
 import xarray as xr
-from settings import sized
 
 import modelcheck as mc
 from modelcheck.results.check import CheckResult
@@ -14,7 +13,7 @@ from modelcheck.results.check import CheckResult
 def fitted(formula: str, data: pd.DataFrame, **options: str) -> tuple[xr.DataTree, bmb.Model]:
     """Return a fit with Bambi's default priors, and its model."""
     model = bmb.Model(formula, data, **options)
-    sampling = {"draws": sized(1000, 300), "tune": sized(1000, 300), "chains": 2, "cores": 1}
+    sampling = {"draws": 1000, "tune": 1000, "chains": 2, "cores": 1}
     # Bambi warns of its own use of xarray, and the sampler of overflows while it tunes.
     with warnings.catch_warnings(action="ignore"):
         return model.fit(random_seed=1, quiet=True, **sampling), model

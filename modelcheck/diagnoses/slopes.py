@@ -40,6 +40,8 @@ _MOST_ENTRIES = 20_000_000
 _MOST_SHOWN = 200
 # Slopes and an autoregression can fit short series nearly alike, and slopes are the simpler.
 _PREFERENCE = 1.2
+# Along a time with fewer rows than this, the preference would hide a third of real autoregressions.
+_SHORT_SERIES = 8
 _NAMED_WEIGHT = 4.0
 _WORDS = Words(
     headline="", size="", advice="Let it vary by group, as in ({by}).", where=worst_labels
@@ -84,7 +86,12 @@ class VaryingSlope(BaseDiagnosis):
                 for i, term in enumerate(usable):
                     weight = _NAMED_WEIGHT if term.name in named else 1.0
                     by, found = f"{term.name}|{grouping.name}", True
-                    yield _Slopes(term, grouping, sums, i, feature[i : i + 1], by, weight)
+                    is_time = getattr(design.timeline, "name", None) == term.name
+                    is_short = is_time and context.n < _SHORT_SERIES * grouping.size
+                    preference = 1.0 if is_short else _PREFERENCE
+                    yield _Slopes(
+                        term, grouping, sums, i, feature[i : i + 1], preference, by, weight
+                    )
         if not found:
             yield Skipped("no covariate varies within a grouping")
 
@@ -174,6 +181,7 @@ class _Slopes(Probe):
     sums: _GroupSums
     number: int
     feature: Feature
+    preference: float
     by: str = ""
     weight: float = 1.0
 
@@ -259,7 +267,7 @@ class _Slopes(Probe):
             guess_among(term.covariate, group),
             Explanation(
                 amendment=partial(self._amendment, measured),
-                preference=_PREFERENCE,
+                preference=self.preference,
                 repair=self._repair,
             ),
             self._detectable(measured, self.sums.information[own], levels[0]) * in_units,

@@ -193,7 +193,7 @@ class Portrait(Result):
         """Write a value of the variable: a category by its name, and a number briefly."""
         # A mean between two categories is a chance, and among more it names the nearest.
         if len(self.categories) > 2 or (self.categories and value % 1 == 0):
-            return self.categories[round(value)]
+            return self.categories[round(float(value))]
         return f"{value:.0f}" if 100 <= abs(value) < 1e7 else f"{value:.3g}"
 
     def __str__(self) -> str:

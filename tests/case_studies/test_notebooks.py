@@ -102,8 +102,10 @@ def test_workflow(variables):
     assert ("mean", "education") in faults["log arsenic"] - faults["curved education"]
     assert found.ratio_pvalue < 1e-4
     assert {("tails", ""), ("spread", "floor")} <= faults["normal"]
-    repaired = ["log mentor", "curved education", "t, scale by floor"]
-    assert all(found.checks[name].pvalue > 0.01 for name in repaired)
+    assert all(found.checks[name].pvalue > 0.01 for name in ("log mentor", "t, scale by floor"))
+    # The product of distance and education is real, as a likelihood ratio test shows elsewhere.
+    left = {f.by for f in found.checks["curved education"].findings if f.adjusted_pvalue <= 0.01}
+    assert left <= {"distance:education"}
     assert found.comparisons["wells"].best == "curved education"
     assert "curved education predicts best" in found.page
 

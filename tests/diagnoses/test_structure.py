@@ -21,10 +21,12 @@ def test_false_alarms_and_power(rng, name):
     # At so few data sets, only a level this high has a lower bound as well.
     assert_false_alarms(null, 0.25)
     assert_false_alarms(null)
-    results = list(checked(name, strong(name), 12, rng, n_replicates=400))
+    # In short panels one cause in six is taken for slopes, and twelve sets cannot measure that.
+    count = 60 if name == "serial, normal panel" else 12
+    results = list(checked(name, strong(name), count, rng, n_replicates=400))
     assert_power([result.pvalue for result in results], 0.8)
     causes = [result.causes[0].diagnosis for result in results if result.causes]
-    assert causes.count(scenario.diagnosis) >= 9
+    assert causes.count(scenario.diagnosis) >= 0.75 * count
 
 
 def test_clustered_spread_has_its_level_and_finds_calm_and_stormy_spells():

@@ -89,6 +89,9 @@ class Painter:
             if (key := f"{PICTURE} {name}") not in samples[0].features:
                 return None
             parts = [sample.features[key] for sample in samples]
+            # Stored replicates have one anchor, and may be too large to copy.
+            if len(parts) == 1:
+                return parts[0][:size]
             return np.concatenate([x[:1] for x in parts] + [x[1:size] for x in parts])
 
         names = ("shift", "score", "gradient") if run.is_refitted else ()

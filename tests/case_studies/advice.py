@@ -1,4 +1,7 @@
-"""The notebooks that go from a first model to a passing one by the printed advice."""
+"""The notebooks that go from a first model to a passing one by the printed advice.
+
+They sample at full size, so they have their own command: ``make test-advice``.
+"""
 
 
 def test_longitudinal(variables):
