@@ -105,7 +105,7 @@ def test_workflow(variables):
     assert all(found.checks[name].pvalue > 0.01 for name in ("log mentor", "t, scale by floor"))
     # The product of distance and education is real, as a likelihood ratio test shows elsewhere.
     left = {f.by for f in found.checks["curved education"].findings if f.adjusted_pvalue <= 0.01}
-    assert left <= {"distance:education"}
+    assert left <= {"education:distance"}
     assert found.comparisons["wells"].best == "curved education"
     assert "curved education predicts best" in found.page
 
