@@ -95,6 +95,26 @@ class Leaks:
         return len(levels) > 4 and bool(abs(_unit(levels) @ _unit(means)) > _EXACT)
 
 
+def shares_a_stretch(x: Array, y: Array) -> bool:
+    """Say whether ``x`` is y in any units, but for a few steps at the ends of one axis."""
+    x, y = x.squeeze(), y.squeeze()
+    if x.ndim != y.ndim or x.dtype.kind not in "biuf":
+        return False
+    for turned in (x, x.T)[: x.ndim]:
+        if len(axes := np.flatnonzero(np.not_equal(turned.shape, y.shape))) > 1:
+            continue
+        short, long = sorted((np.moveaxis(a, int(axes.sum()), 0) for a in (turned, y)), key=len)
+        spare, short = len(long) - len(short), short[:_ROWS]
+        # A short run of zeros and ones can match by chance.
+        if spare > min(_LONGEST_LAG, len(short)) or short.size < 8 + 32 * (np.unique(y).size < 3):
+            continue
+        stretches = (long[start : start + len(short)] for start in range(spare + 1))
+        own = _unit(short.ravel() * 1.0)
+        if any(abs(_unit(stretch.ravel() * 1.0) @ own) > _EXACT for stretch in stretches):
+            return True
+    return False
+
+
 def _ranks(x: Array) -> Array:
     ordered = np.sort(x)
     return (np.searchsorted(ordered, x) + np.searchsorted(ordered, x, side="right")) / 2

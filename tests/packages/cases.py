@@ -272,6 +272,22 @@ def beta_geometric_by_day(rng, fault=None):
     return customer_fit("BetaGeoModel", table, rng, a=1.5, b=6, r=1.5, alpha=6)
 
 
+@case("regular purchases")
+def modified_beta_geometric(rng, fault=None):
+    table = customers(rng, "after any purchase", regularity=8 if fault else 1)
+    return customer_fit("ModifiedBetaGeoModel", table, rng, a=1.5, b=6, r=1.5, alpha=6)
+
+
+@case("a trial period")
+def contracts(rng, fault=None):
+    life, age = rng.geometric(rng.beta(1, 3, 800)), rng.choice([6, 8], 800)
+    life = np.where(bool(fault) & (life > 3) & (rng.random(800) < 0.5), 3, life)
+    columns = {"recency": np.minimum(life, age), "T": age, "cohort": age.astype(str)}
+    wrapper = clv.ShiftedBetaGeoModel()
+    wrapper.build_model(pd.DataFrame({"customer_id": range(800), **columns}))
+    return resampled_fit(wrapper, {"phi": [0.25, 0.25], "kappa": [4, 4]}, rng), wrapper
+
+
 @case("leaving after purchases")
 def pareto(rng, fault=None):
     table = customers(rng, "after a repeat purchase" if fault else "at any time")
@@ -290,6 +306,16 @@ def gamma_gamma(rng, fault=None):
     spend = rng.gamma(6 * count) / rng.gamma(4, 1 / 15, 300) / count * count ** (0.3 * bool(fault))
     table = pd.DataFrame({"customer_id": range(300), "frequency": count, "monetary_value": spend})
     return customer_fit("GammaGammaModel", table, rng, p=6, q=4, v=15)
+
+
+@case("a few huge purchases")
+def each_purchase(rng, fault=None):
+    customer = np.repeat(np.arange(50), 1 + rng.poisson(4, 50))
+    spend = rng.gamma(6, size=len(customer)) / rng.gamma(4, 1 / 15, 50)[customer]
+    spend *= np.where(bool(fault) & (rng.random(len(spend)) < 0.04), 6, 1)
+    table = pd.DataFrame({"customer_id": customer, "individual_transaction_value": spend})
+    wrapper = customer_model("GammaGammaModelIndividual", table, {"p": 6, "q": 4, "v": 15})
+    return nuts(wrapper.model, rng, tune=300, draws=300), wrapper
 
 
 # pymc-bart

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from pymc_marketing import clv
 from scipy import stats
@@ -98,15 +99,14 @@ def test_mean_spend_has_the_density_of_the_potential(rng):
     assert stats.kstest(z.ravel(), "norm").pvalue > 0.001
 
 
-@pytest.mark.parametrize("trial_period", [False, True])
-def test_contracts_that_end_after_a_trial_are_found(trial_period, rng):
-    life, age = rng.geometric(rng.beta(1, 3, 800)), rng.choice([6, 8], 800)
-    life = np.where(trial_period & (life > 3) & (rng.random(800) < 0.5), 3, life)
-    columns = {"recency": np.minimum(life, age), "T": age, "cohort": age.astype(str)}
-    wrapper = clv.ShiftedBetaGeoModel()
-    wrapper.build_model(pd.DataFrame({"customer_id": range(800), **columns}))
-    fit = cases.resampled_fit(wrapper, {"phi": [0.25, 0.25], "kappa": [4, 4]}, rng)
-    assert (quick(fit, wrapper, n_replicates=200).pvalue < 0.01) == trial_period
+def test_stored_replicates_that_disagree_with_the_density_are_refused(rng):
+    wrapper, _ = purchases("BetaGeoBetaBinomModel", rng, 30)
+    fit = wrapper.fit(method="map", progressbar=False)
+    pm.sample_posterior_predictive(
+        fit, wrapper.model, extend_inferencedata=True, random_seed=0, progressbar=False
+    )
+    with pytest.raises(ValueError, match="Pass the BetaGeoBetaBinomModel as model="):
+        mc.check(fit)
 
 
 def test_a_media_model_of_several_regions_finds_the_season(rng):

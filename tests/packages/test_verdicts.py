@@ -12,6 +12,7 @@ FAULTS = {
     "local_level": ("a season", {"serial dependence"}),
     "media_mix": ("a season", {"serial dependence"}),
     "pareto": ("leaving after purchases", {"spread"}),
+    "contracts": ("a trial period", {"shape"}),
     "gamma_gamma": ("spend that grows with frequency", {"mean"}),
 }
 

@@ -51,6 +51,13 @@ class Column:
         return ~np.isfinite(values) if values.dtype.kind == "f" else pd.isna(values)
 
 
+@dataclass(frozen=True)
+class Echo:
+    """An array that repeats the response, and that the likelihood reads as its past."""
+
+    name: str
+
+
 def with_own_type(values: Array) -> Array:
     """Turn objects that are all numbers, dates or periods into an array of that type."""
     if values.dtype.kind not in "OU":

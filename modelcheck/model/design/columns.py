@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from modelcheck.model.design.column import Column, Role, laid_out
+from modelcheck.model.design.column import Column, Echo, Role, laid_out
 from modelcheck.model.inputs.stored import StoredSubject
 from modelcheck.model.inputs.subject import Subject
 from modelcheck.results.omission import Omission
@@ -19,11 +19,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Offered:
-    """The candidate columns, those that could not be laid out, and the model's group effects."""
+    """The candidate columns, those that could not be laid out, and the model's group effects.
+
+    ``echoes`` names the arrays that repeat the response.
+    """
 
     columns: tuple[Column, ...]
     unplaced: tuple[Omission, ...]
     effects: "tuple[Effects, ...]"
+    echoes: tuple[str, ...]
 
 
 _OFFERED: WeakKeyDictionary[Subject, Offered] = WeakKeyDictionary()
@@ -43,7 +47,7 @@ def columns_of(subject: Subject) -> list[Column]:
 
 def _read(subject: Subject) -> Offered:
     outcome, source, effects = subject.outcome, subject.source, []
-    found: list[Column | Omission]
+    found: list[Column | Omission | Echo]
     if isinstance(subject, StoredSubject):
         found = [
             c for name, x in subject.named.items() for c in laid_out(name, x, outcome, "unused")
@@ -78,7 +82,8 @@ def _read(subject: Subject) -> Offered:
                 codes = outcome.along(axis, np.arange(outcome.shape[axis]))
                 columns.append(Column(dim, codes, "index", outcome.labels(axis)))
     unplaced = tuple(omission for omission in found if isinstance(omission, Omission))
-    return Offered(tuple(_distinct(columns)), unplaced, tuple(effects))
+    echoes = tuple(echo.name for echo in found if isinstance(echo, Echo))
+    return Offered(tuple(_distinct(columns)), unplaced, tuple(effects), echoes)
 
 
 def _distinct(columns: list[Column]) -> list[Column]:

@@ -35,7 +35,8 @@ class Covariates:
 def find_covariates(subject: Subject, asked: Sequence[Column], *, unasked: bool) -> Covariates:
     """Return those ``asked`` for and, if ``unasked``, those that the model or the fit holds."""
     offered, name = offered_by(subject), subject.outcome.name
-    leaks, left_out, leaked = _leaks(subject), list(offered.unplaced), []
+    leaks, leaked = _leaks(subject), list(offered.echoes)
+    left_out = [*offered.unplaced, *(Omission(x, f"it is computed from {name}") for x in leaked)]
     chosen: dict[str, Covariate] = {}
     for column in asked:
         if why := _barred(subject, column):
@@ -67,7 +68,7 @@ def find_covariates(subject: Subject, asked: Sequence[Column], *, unasked: bool)
             chosen[column.name] = replace(covariate, standing=_standing(subject, column))
             seen.add(key)
     left_out = [omission for omission in dict.fromkeys(left_out) if omission.what not in chosen]
-    return Covariates(tuple(chosen.values()), tuple(leaked), tuple(left_out))
+    return Covariates(tuple(chosen.values()), tuple(dict.fromkeys(leaked)), tuple(left_out))
 
 
 def vetted(

@@ -10,7 +10,7 @@ from pytensor.graph import Apply, Variable
 
 from modelcheck.model.batched import Program
 from modelcheck.model.design.axes import Reading, fits, is_one_hot
-from modelcheck.model.design.column import Column, Role, laid_out
+from modelcheck.model.design.column import Column, Echo, Role, laid_out
 from modelcheck.model.graph.nodes import ModelGraph, Node, clients_of, held_value, value_ancestors
 from modelcheck.model.inputs.labels import coords_of, dims_of
 from modelcheck.model.inputs.modelled import ModelledSubject
@@ -18,6 +18,7 @@ from modelcheck.model.internals import Op, made_by, operation_name
 from modelcheck.results.omission import Omission
 from modelcheck.results.text import label_text
 from modelcheck.runtime.arguments import Array
+from modelcheck.stats.leaks import shares_a_stretch
 
 # Fewer indicator columns than this are listed one by one, as their names may be meaningful.
 _FEWEST_DUMMIES = 5
@@ -25,7 +26,7 @@ _FEWEST_DUMMIES = 5
 
 def leaves_of(
     subject: ModelledSubject, readings: Mapping[Variable, list[Reading]]
-) -> Iterator[Column | Omission]:
+) -> Iterator[Column | Omission | Echo]:
     """Yield each array that could be a covariate, those that the likelihood reads first."""
     likelihood, model = subject.likelihood, subject.source.model
     graph, dist, coords = likelihood.graph, likelihood.node.dist, coords_of(model)
@@ -59,8 +60,12 @@ def leaves_of(
         if not found and len(declared) == values.ndim and all(declared):
             values = xr.DataArray(values, dims=declared)
         is_known = partner is None and reader is not None
-        for column in found or laid_out(name, values, subject.outcome, role, labels):
+        placed = found or laid_out(name, values, subject.outcome, role, labels)
+        for column in placed:
             yield replace(column, is_known=is_known) if isinstance(column, Column) else column
+        is_loose = role != "unused" and not subject.latent and not found
+        if is_loose and shares_a_stretch(np.asarray(values), likelihood.template):
+            yield Echo(name)
 
 
 def _as_read(

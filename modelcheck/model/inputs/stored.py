@@ -105,7 +105,7 @@ def stored_subjects(source: Source, var_names: Any) -> list[StoredSubject]:
         patterns = _LIKELIHOOD_NAMES if len(names) == 1 else _LIKELIHOOD_NAMES[:3]
         terms = _counterparts(groups.get("log_likelihood", xr.Dataset()), observed, name, patterns)
         replicates = {g: _the_replicates(name, g, x) for g, x in found[name].items()}
-        _refuse_bambis_own(name, groups)
+        _refuse_unfaithful(name, groups, tree.attrs)
         outcome = _outcome(name, data, next(iter(replicates.values())))
         [y] = outcome.pick(data.values[None])
         aligned_named = {
@@ -188,7 +188,13 @@ def _the_replicates(name: str, group: str, candidates: list[Draws]) -> Draws:
     return candidates[0]
 
 
-def _refuse_bambis_own(name: str, groups: dict[str, xr.Dataset]) -> None:
+def _refuse_unfaithful(name: str, groups: dict[str, xr.Dataset], attrs: dict[Any, Any]) -> None:
+    """Refuse replicates that their package is known not to draw from the model."""
+    if attrs.get("model_type") == "BG/BB":
+        raise ValueError(
+            "pymc-marketing's draws from a BetaGeoBetaBinomModel disagree with its density, so "
+            "they would reject a correct model. Pass the BetaGeoBetaBinomModel as model=."
+        )
     from_bambi = any(x.attrs.get("modeling_interface") == "bambi" for x in groups.values())
     if from_bambi and name.startswith(_IGNORED_BY_BAMBI):
         raise ValueError(

@@ -3,12 +3,15 @@
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor
+import pytensor.tensor as pt
 import pytest
 
 import modelcheck as mc
 from tests.bounds import assert_false_alarms, assert_power
 from tests.fits import linear, linear_fit, repeated
 from tests.helpers import quick
+from tests.zoo import as_fit
 
 
 def test_nothing_computed_from_the_response_is_a_covariate(rng):
@@ -51,6 +54,27 @@ def test_a_model_that_reads_a_lag_of_the_response_is_approximate(rng):
     result = quick(*linear({"lag": y[:-1]}, y[1:]), rng)
     assert result.calibration == "approximate"
     assert "reads lag" in str(result)
+
+
+@pytest.mark.parametrize("spelling", ["shorter", "longer", "recoded", "another series"])
+def test_a_scan_that_reads_the_past_responses_is_approximate(spelling, rng):
+    y, other = rng.integers(2, size=(2, 100))
+    read = {"shorter": y[:-1], "longer": y, "recoded": 2 * y - 1, "another series": other}
+    with pm.Model() as model:
+        memory = pytensor.scan(
+            lambda last, kept, rate: kept + rate * (last - kept),
+            sequences=[pm.Data("past", read[spelling])],
+            outputs_info=[np.float64(0)],
+            non_sequences=[pm.Beta("rate", 2, 2)],
+            return_updates=False,
+        )
+        if spelling == "shorter":
+            pm.Bernoulli("y", logit_p=pt.concatenate([[0.0], memory]), observed=y)
+        else:
+            pm.Bernoulli("y", logit_p=memory[:-1], observed=y[1:])
+    result = quick(as_fit({"rate": rng.uniform(0.05, 0.1, 400)}), model, rng, diagnoses="location")
+    assert (result.calibration == "approximate") == (spelling != "another series")
+    assert ("reads past" in str(result)) == (spelling != "another series")
 
 
 def test_time_is_a_covariate_of_a_steadily_growing_series(rng):
