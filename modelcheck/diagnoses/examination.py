@@ -30,7 +30,7 @@ from modelcheck.results.portrait import Portrait
 from modelcheck.results.pvalue import weakest
 from modelcheck.runtime.arguments import Array
 from modelcheck.stats.amendments.working import Working
-from modelcheck.stats.ranking.combine import rank, sidak
+from modelcheck.stats.ranking.combine import Ranking, rank, sidak
 
 if TYPE_CHECKING:
     from modelcheck.model.inputs.modelled import ModelledSubject
@@ -121,9 +121,11 @@ def examine(
     for row in rows:
         (absorbed if run.is_refitted and row.probe.is_absorbed(seen) else left).append(row)
     level = sidak(alpha, len(others))
-    ranked = _ranked(seen, [row for row in left if not row.probe.is_hint], level, omissions)
-    hints = _ranked(seen, [row for row in left if row.probe.is_hint], level, [])
-    calibration, notes = run.calibration(anchor_disagreement(seen))
+    ranked, ranking = _ranked(
+        seen, [row for row in left if not row.probe.is_hint], level, omissions
+    )
+    hints, _ = _ranked(seen, [row for row in left if row.probe.is_hint], level, [])
+    calibration, notes = run.calibration(anchor_disagreement(seen, ranking))
     doubts = [doubt for row in left if (doubt := row.probe.doubt(seen))]
     findings = tuple(entry.finding for entry in ranked)
     # A prior that holds the parameters back leaves unfitted what the refit would absorb.
@@ -192,7 +194,7 @@ def _measure(
 
 def _ranked(
     seen: Measured, rows: list[_Row], level: float, omissions: list[Omission]
-) -> list[_Ranked]:
+) -> tuple[list[_Ranked], Ranking | None]:
     """Rank some rows together, worst first. Those that never vary are added to ``omissions``."""
     tested, statistics, shares = [], [], []
     for row in rows:
@@ -204,7 +206,7 @@ def _ranked(
         else:
             omissions.append(Omission(_title(row), "it is the same in every data set"))
     if not tested:
-        return []
+        return [], None
     run, sizes = seen.run, [len(x) for x in shares]
     ranking = rank(np.concatenate(statistics, axis=2), np.concatenate(shares), sizes)
     own = np.split(ranking.by_statistic[:, 0].mean(axis=0), np.cumsum(sizes)[:-1])
@@ -239,7 +241,7 @@ def _ranked(
                 ),
             )
         )
-    return [entry for _, entry in sorted(found, key=lambda pair: pair[0])]
+    return [entry for _, entry in sorted(found, key=lambda pair: pair[0])], ranking
 
 
 def _evidence(statistic: Array) -> tuple[float, ...]:

@@ -1,17 +1,24 @@
 """How far the anchors disagree about the data, which decides the label of a check.
 
-It is measured on the same few sums whichever diagnoses are run, so that the label describes the
-model and its refit, and not the number of questions asked.
+It is measured on four moments, whichever diagnoses are run, and on the statistics that are tested.
+Each is an average, so the label does not depend on the number of questions asked.
 """
 
 from functools import cache
 
 import numpy as np
+from scipy.special import ndtri
 
 from modelcheck.diagnoses.base import Feature, Measured
 from modelcheck.runtime.arguments import Array
+from modelcheck.stats.ranking.combine import Ranking
 from modelcheck.stats.score_functions import skew_function, tail_function
 from modelcheck.stats.scores.normal import GRID
+
+# Beyond this p-value a misfit is plain at every anchor, however much they differ.
+_PLAIN = 0.002
+# The noise of ranking among a few hundred replicates adds about this much to the variance.
+_RANKING_NOISE = 0.01
 
 
 @cache
@@ -25,11 +32,21 @@ def _moments() -> Array:
 MOMENTS = Feature("moments", lambda sets: sets.scores.histogram @ _moments())
 
 
-def anchor_disagreement(measured: Measured) -> float:
-    """Return the variance of the data's moments between anchors, over that between replicates."""
-    moments = measured.adjusted(MOMENTS)
-    if len(moments) < 2:
+def anchor_disagreement(measured: Measured, ranking: Ranking | None) -> float:
+    """Return the data's variance between anchors, over that between replicates."""
+    if len(measured.run.samples) < 2:
         return 0.0
+    return max(_of_moments(measured), _of_statistics(ranking) if ranking else 0.0)
+
+
+def _of_statistics(ranking: Ranking) -> float:
+    pvalues = ranking.shares * np.exp(-ranking.by_statistic[:, 0])
+    scores = ndtri(np.clip(pvalues, _PLAIN, 1 - _PLAIN))
+    return float(ranking.shares @ scores.var(axis=0, ddof=1)) - _RANKING_NOISE
+
+
+def _of_moments(measured: Measured) -> float:
+    moments = measured.adjusted(MOMENTS)
     # Where the refit absorbs all four, what is left of them is noise and must count for nothing.
     floor = 0.05 * measured.run.request.subject.outcome.size
     # A gross misfit differs between anchors in proportion to its size, which does no harm.
