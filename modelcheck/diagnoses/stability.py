@@ -17,8 +17,13 @@ from modelcheck.stats.scores.normal import GRID
 
 # Beyond this p-value a misfit is plain at every anchor, however much they differ.
 _PLAIN = 0.002
-# The noise of ranking among a few hundred replicates adds about this much to the variance.
-_RANKING_NOISE = 0.01
+# A statistic with this much variance between anchors has lost most of its false alarms, and can
+# lose little more.
+_MOST_VARIANCE = 0.2
+# Ranking among B replicates adds about this over B to the variance.
+_RANKING_NOISE = 12
+# Each statistic is judged far out in its tail, where disagreement costs more than for one test.
+_IN_THE_TAIL = 1.25
 
 
 @cache
@@ -42,7 +47,8 @@ def anchor_disagreement(measured: Measured, ranking: Ranking | None) -> float:
 def _of_statistics(ranking: Ranking) -> float:
     pvalues = ranking.shares * np.exp(-ranking.by_statistic[:, 0])
     scores = ndtri(np.clip(pvalues, _PLAIN, 1 - _PLAIN))
-    return float(ranking.shares @ scores.var(axis=0, ddof=1)) - _RANKING_NOISE
+    variance = ranking.shares @ np.minimum(scores.var(axis=0, ddof=1), _MOST_VARIANCE)
+    return _IN_THE_TAIL * float(variance - _RANKING_NOISE / ranking.overall.size)
 
 
 def _of_moments(measured: Measured) -> float:
