@@ -17,13 +17,13 @@ from modelcheck.stats.scores.normal import GRID
 
 # Beyond this p-value a misfit is plain at every anchor, however much they differ.
 _PLAIN = 0.002
-# A statistic with this much variance between anchors has lost most of its false alarms, and can
-# lose little more.
-_MOST_VARIANCE = 0.2
+# A statistic with this much variance between anchors has lost half its false alarms. The cap
+# keeps one such statistic from speaking for the rest.
+_MOST_VARIANCE = 0.1
 # Ranking among B replicates adds about this over B to the variance.
 _RANKING_NOISE = 12
 # Each statistic is judged far out in its tail, where disagreement costs more than for one test.
-_IN_THE_TAIL = 1.25
+_IN_THE_TAIL = 5 / 3
 
 
 @cache
