@@ -43,16 +43,18 @@ class Setup:
     ) -> Request:
         """Ask for replicates of one subject: by default ``most`` for small data, 500 for large."""
         subject = subject or only(self.subjects)
-        n, size = subject.outcome.size, self.n_replicates
+        n, size, first = subject.outcome.size, self.n_replicates, 0
         if size is None:
             size = int(np.clip(250 * most // n, 500, most))
+            first = int(np.clip(min(400_000 // n, 0.4 * size), 100, 400))
         elif size * n > MOST_CELLS:
             raise ValueError(
                 f"n_replicates={size:,} of {n:,} observations is over the limit of "
                 f"{MOST_CELLS:.0e} simulated values. Use at most {MOST_CELLS // n:,} replicates."
             )
         seed = self.seed if seed is None else seed
-        return Request(subject, needs, size, seed, self.params, self.executor, self.progressbar)
+        work = self.executor, self.progressbar
+        return Request(subject, needs, size, seed, self.params, *work, first_look=first)
 
     def stored[R: Result](self, result: R) -> R:
         """Return ``result``, after putting it in the fit if that was asked for."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
@@ -17,6 +17,7 @@ from modelcheck.diagnoses.repairs.formula import FormulaWriter
 from modelcheck.diagnoses.repairs.writer import Writer
 from modelcheck.diagnoses.residuals import residuals_of
 from modelcheck.diagnoses.stability import MOMENTS, anchor_disagreement
+from modelcheck.diagnoses.weighing import Row, Together, Weighed
 from modelcheck.model.design.design import Design
 from modelcheck.model.design.spelling import spelling_of
 from modelcheck.model.inputs.stored import StoredSubject
@@ -30,10 +31,13 @@ from modelcheck.results.portrait import Portrait
 from modelcheck.results.pvalue import weakest
 from modelcheck.runtime.arguments import Array
 from modelcheck.stats.amendments.working import Working
-from modelcheck.stats.ranking.combine import Ranking, rank, sidak
+from modelcheck.stats.ranking.combine import sidak
 
 if TYPE_CHECKING:
     from modelcheck.model.inputs.modelled import ModelledSubject
+
+# A first look settles the matter if its p-value is above this, and above this multiple of alpha.
+_PLAIN_FIT, _PLAIN_MULTIPLE = 0.15, 3
 
 
 @dataclass(frozen=True)
@@ -95,12 +99,6 @@ class _Ranked(NamedTuple):
     explanation: Explanation
 
 
-class _Row(NamedTuple):
-    diagnosis: str
-    probe: Probe
-    share: float
-
-
 def examine(
     reference: Reference,
     request: Request,
@@ -116,16 +114,14 @@ def examine(
     features = [MOMENTS, *(feature for row in rows for feature in row.probe.features)]
     painter = Painter(context)
     measure = partial(_measure, {f.name: f.measure for f in features}, painter.measure)
-    run = measured(reference, request, measure)
-    seen, left, absorbed = Measured(run), list[_Row](), list[_Row]()
-    for row in rows:
-        (absorbed if run.is_refitted and row.probe.is_absorbed(seen) else left).append(row)
-    level = sidak(alpha, len(others))
-    ranked, ranking = _ranked(
-        seen, [row for row in left if not row.probe.is_hint], level, omissions
-    )
-    hints, _ = _ranked(seen, [row for row in left if row.probe.is_hint], level, [])
-    calibration, notes = run.calibration(anchor_disagreement(seen, ranking))
+    level, weighed = sidak(alpha, len(others)), lru_cache(1)(partial(Weighed.of, rows))
+    plain = sidak(min(1.0, max(_PLAIN_FIT, _PLAIN_MULTIPLE * alpha)), len(others))
+    run = measured(reference, request, measure, lambda run: weighed(run).least_pvalue > plain)
+    seen, absorbed, verdict, aside = weighed(run)
+    ranked, hints = _described(seen, verdict, level), _described(seen, aside, level)
+    omissions += [Omission(_title(row), "it is the same in every data set") for row in verdict.flat]
+    left = [*verdict.rows, *aside.rows]
+    calibration, notes = run.calibration(anchor_disagreement(seen, verdict.ranking))
     doubts = [doubt for row in left if (doubt := row.probe.doubt(seen))]
     findings = tuple(entry.finding for entry in ranked)
     # A prior that holds the parameters back leaves unfitted what the refit would absorb.
@@ -163,7 +159,7 @@ def _writer(context: Context, scores: Callable[[], Working]) -> Writer:
     )
 
 
-def _plan(context: Context, chosen: Chosen) -> tuple[list[_Row], list[Omission]]:
+def _plan(context: Context, chosen: Chosen) -> tuple[list[Row], list[Omission]]:
     """List the probes with their shares of the level, and what does not apply."""
     rows, restriction = [], context.subject.restriction
     omissions = [Omission(name, "it was not asked for", "diagnoses=") for name in chosen.left_out]
@@ -177,7 +173,7 @@ def _plan(context: Context, chosen: Chosen) -> tuple[list[_Row], list[Omission]]
         probes = [probe for probe in found if isinstance(probe, Probe)]
         for probe in probes:
             total = sum(other.weight for other in probes if other.is_hint == probe.is_hint)
-            rows.append(_Row(diagnosis.name, probe, share * probe.weight / total))
+            rows.append(Row(diagnosis.name, probe, share * probe.weight / total))
         omissions += [
             Omission(_named(diagnosis.name, skipped.by), skipped.why, skipped.remedy)
             for skipped in found
@@ -192,23 +188,12 @@ def _measure(
     return {name: measure(sets) for name, measure in features.items()} | pictures(sets)
 
 
-def _ranked(
-    seen: Measured, rows: list[_Row], level: float, omissions: list[Omission]
-) -> tuple[list[_Ranked], Ranking | None]:
-    """Rank some rows together, worst first. Those that never vary are added to ``omissions``."""
-    tested, statistics, shares = [], [], []
-    for row in rows:
-        values, weights = row.probe.statistics(seen)
-        if np.ptp(values, axis=1).any():
-            tested.append(row)
-            statistics.append(values)
-            shares.append(row.share * weights / weights.sum())
-        else:
-            omissions.append(Omission(_title(row), "it is the same in every data set"))
-    if not tested:
-        return [], None
-    run, sizes = seen.run, [len(x) for x in shares]
-    ranking = rank(np.concatenate(statistics, axis=2), np.concatenate(shares), sizes)
+def _described(seen: Measured, together: Together, level: float) -> list[_Ranked]:
+    """Describe some rows that were ranked together, worst first."""
+    (tested, statistics, ranking, _), run = together, seen.run
+    if ranking is None:
+        return []
+    sizes = [x.shape[2] for x in statistics]
     own = np.split(ranking.by_statistic[:, 0].mean(axis=0), np.cumsum(sizes)[:-1])
     levels, found = np.split(ranking.levels(level), np.cumsum(sizes)[:-1]), []
     # Elsewhere the replicates vary more than the data would, and say nothing of the power.
@@ -241,7 +226,7 @@ def _ranked(
                 ),
             )
         )
-    return [entry for _, entry in sorted(found, key=lambda pair: pair[0])], ranking
+    return [entry for _, entry in sorted(found, key=lambda pair: pair[0])]
 
 
 def _evidence(statistic: Array) -> tuple[float, ...]:
@@ -277,7 +262,7 @@ def _finding(
     )
 
 
-def _title(row: _Row) -> str:
+def _title(row: Row) -> str:
     return _named(row.diagnosis, row.probe.by)
 
 

@@ -47,8 +47,8 @@ def anchor_disagreement(measured: Measured, ranking: Ranking | None) -> float:
 def _of_statistics(ranking: Ranking) -> float:
     pvalues = ranking.shares * np.exp(-ranking.by_statistic[:, 0])
     scores = ndtri(np.clip(pvalues, _PLAIN, 1 - _PLAIN))
-    variance = ranking.shares @ np.minimum(scores.var(axis=0, ddof=1), _MOST_VARIANCE)
-    return _IN_THE_TAIL * float(variance - _RANKING_NOISE / ranking.overall.size)
+    variances = scores.var(axis=0, ddof=1) - _RANKING_NOISE / ranking.overall.size
+    return _IN_THE_TAIL * float(ranking.shares @ np.minimum(variances, _MOST_VARIANCE))
 
 
 def _of_moments(measured: Measured) -> float:
@@ -56,9 +56,7 @@ def _of_moments(measured: Measured) -> float:
     # Where the refit absorbs all four, what is left of them is noise and must count for nothing.
     floor = 0.05 * measured.run.request.subject.outcome.size
     # A gross misfit differs between anchors in proportion to its size, which does no harm.
-    scale = max(
-        moments[:, 1:].var(axis=1).sum(axis=1).mean(),
-        np.square(moments[:, 0].mean(axis=0)).sum(),
-        floor,
-    )
-    return float(moments[:, 0].var(axis=0, ddof=1).sum() / scale)
+    null = moments[:, 1:].var(axis=1).sum(axis=1).mean()
+    scale = max(null, np.square(moments[:, 0].mean(axis=0)).sum(), floor)
+    # Each anchor's moments were centred at a mean that is itself noisy.
+    return float((moments[:, 0].var(axis=0, ddof=1).sum() - null / moments.shape[1]) / scale)

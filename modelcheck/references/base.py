@@ -121,7 +121,10 @@ class Needs:
 
 @dataclass(frozen=True)
 class Request[S: Subject]:
-    """What a check asks of a reference. ``params`` is the user's argument of that name."""
+    """What a check asks of a reference. ``params`` is the user's argument of that name.
+
+    After ``first_look`` replicates, if that is not zero, the rest may prove needless.
+    """
 
     subject: S
     needs: Needs
@@ -130,6 +133,7 @@ class Request[S: Subject]:
     params: object = None
     executor: object = None
     progressbar: bool = False
+    first_look: int = 0
 
 
 class Refit(Protocol):
@@ -165,7 +169,8 @@ class Reference:
     ``pulled``. ``fallback`` returns another reference if the samples show that this one does not
     hold. A ``multiplied`` reference has random signs in place of replicates, and ``units``
     are the centre and scale of its standardised values if all rows share them. ``omissions`` are
-    the steps that could not be taken.
+    the steps that could not be taken. It ``can_stop`` if an anchor's first replicates are like its
+    later ones.
     """
 
     kind: str
@@ -179,6 +184,7 @@ class Reference:
     point: str | None = None
     tests_neighbours: bool = True
     multiplied: bool = False
+    can_stop: bool = False
     units: tuple[float, float] | None = None
     omissions: tuple[Omission, ...] = ()
     fallback: "Callable[[Sequence[AtAnchor]], Reference | None] | None" = None
@@ -199,6 +205,7 @@ class AtAnchor:
 
     features: dict[str, Array]
     observed: Sets
+    n_replicates: int
     n_observed: int = 1
     fit: dict[str, Array] = field(default_factory=dict)
 

@@ -20,41 +20,45 @@ from modelcheck.references.base import (
 )
 from modelcheck.runtime.arguments import Array, Params
 from modelcheck.runtime.blocks import block_sizes, run_blocks
+from modelcheck.runtime.streams import Stream
 
 # Below this many simulated values, starting threads costs more than they save.
 _CELLS_WORTH_THREADS = 500_000
 
 
-def collect(reference: Reference, measure: Measure, request: Request) -> list[AtAnchor]:
-    """Measure the observed set and its replicates at each anchor, block by block."""
-    outcome = request.subject.outcome
-    sizes = [
-        x[0].size for x in (reference.anchors[0].values, *reference.anchors[0].params.values())
-    ]
+def collect(
+    reference: Reference, measure: Measure, request: Request, earlier: Sequence[AtAnchor] = ()
+) -> list[AtAnchor]:
+    """Measure the observed set and its replicates at each anchor, going on from any ``earlier``."""
+    outcome, anchors = request.subject.outcome, reference.anchors
+    sizes = [x[0].size for x in (anchors[0].values, *anchors[0].params.values())]
     # A covariance matrix makes few temporaries, so it may take more of a block.
     cells = max(reference.cells_per_set // 32, *sizes, 1)
+    done = earlier[0].n_replicates if earlier else 0
     tasks = [
         (a, range(start, stop))
-        for a, anchor in enumerate(reference.anchors)
-        for start, stop in pairwise(np.cumsum([0, *block_sizes(anchor.size, BLOCK_CELLS // cells)]))
+        for a, anchor in enumerate(anchors)
+        for start, stop in pairwise(
+            np.cumsum([done, *block_sizes(anchor.size - done, BLOCK_CELLS // cells)])
+        )
     ]
+    count = sum(len(rows) for _, rows in tasks)
     blocks = run_blocks(
-        partial(_block, outcome, reference.anchors, measure),
+        partial(_block, outcome, anchors, measure),
         tasks,
         seed=request.seed,
+        key=(Stream.LATER_BLOCKS if earlier else Stream.BLOCKS,),
         executor=request.executor,
         progressbar=request.progressbar,
         description=f"Replicating {outcome.name}",
-        threads=cells * request.n_replicates >= _CELLS_WORTH_THREADS and not request.needs.paired,
+        threads=cells * count >= _CELLS_WORTH_THREADS and not request.needs.paired,
     )
-    return [
-        _joined(
-            outcome,
-            anchor,
-            [block for (at, _), block in zip(tasks, blocks, strict=True) if at == a],
-        )
-        for a, anchor in enumerate(reference.anchors)
-    ]
+    by_anchor: list[list[_Block]] = [[] for _ in anchors]
+    for own, x in zip(by_anchor, earlier, strict=False):
+        own.append(_Block(x.features, x.fit, x.n_observed, x.observed.params))
+    for (a, _), block in zip(tasks, blocks, strict=True):
+        by_anchor[a].append(block)
+    return [_joined(outcome, anchor, own) for anchor, own in zip(anchors, by_anchor, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -116,6 +120,7 @@ def _joined(outcome: Outcome, anchor: Anchor, blocks: list[_Block]) -> AtAnchor:
     return AtAnchor(
         join([block.features for block in blocks]),
         Sets(outcome, anchor.values[:1], blocks[0].observed_params, judge, 1),
+        anchor.size,
         sum(block.n_observed for block in blocks),
         join([block.fit for block in blocks]),
     )

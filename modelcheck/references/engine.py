@@ -1,17 +1,29 @@
 """Cross any reference with any measure."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from operator import attrgetter
 
 import numpy as np
 
-from modelcheck.references.base import PICTURE, AtAnchor, Measure, Reference, Request, Sets
+from modelcheck.model.outcome import Outcome
+from modelcheck.references.base import (
+    BLOCK_CELLS,
+    PICTURE,
+    Anchor,
+    AtAnchor,
+    Measure,
+    Reference,
+    Request,
+    Sets,
+)
 from modelcheck.references.collecting import collect
 from modelcheck.results.omission import Omission
 from modelcheck.results.pvalue import weakest
 from modelcheck.runtime.arguments import Array
+from modelcheck.runtime.blocks import block_sizes, run_blocks
 from modelcheck.runtime.streams import Stream, stream
 from modelcheck.stats.ranking.projection import can_regress, residuals, whitener
 from modelcheck.stats.ranking.tail import Tail, tail_probability
@@ -22,11 +34,12 @@ _DISAGREEMENT = 0.05
 
 # Gradients far below this share of their first variance are a finished refit's rounding.
 _RIDGE = 0.01
+_FEWEST_AT_ANCHOR = 25
 
 _pvalue = attrgetter("pvalue")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Run:
     """The features of the observed and replicated sets, anchor by anchor."""
 
@@ -46,7 +59,17 @@ class Run:
     @cached_property
     def unfitted(self) -> dict[str, Array]:
         """The features of a few sets that were not refitted, which show what the refit absorbs."""
-        return self.measure(pilot_sets(self.reference, self.request))
+        outcome, anchor = self.request.subject.outcome, self.reference.anchors[0]
+        # Ten give a variance to within a factor of three, and absorbed features differ by far more.
+        size = min(anchor.size, int(np.clip(50_000 // outcome.size, 10, 48)))
+        ends = np.cumsum([0, *block_sizes(size, BLOCK_CELLS // outcome.size)])
+        blocks = run_blocks(
+            lambda rows, rng: self.measure(_unfitted(outcome, anchor, rows, rng)),
+            [range(*span) for span in pairwise(ends)],
+            seed=self.request.seed,
+            key=(Stream.UNFITTED,),
+        )
+        return {name: np.concatenate([x[name] for x in blocks]) for name in blocks[0]}
 
     @property
     def omissions(self) -> list[Omission]:
@@ -110,18 +133,47 @@ class Run:
 def pilot_sets(reference: Reference, request: Request) -> Sets:
     """Draw a few extra sets at the first anchor, without refitting them."""
     outcome, anchor = request.subject.outcome, reference.anchors[0]
-    # Ten give a variance to within a factor of three, and absorbed features differ by far more.
-    size = min(anchor.size, int(np.clip(50_000 // outcome.size, 10, 48)))
-    params, values = anchor.draw(range(size), stream(request.seed, Stream.PILOT))
+    size = min(anchor.size, int(np.clip(50_000 // outcome.size, 2, 48)))
+    return _unfitted(outcome, anchor, range(size), stream(request.seed, Stream.PILOT))
+
+
+def _unfitted(outcome: Outcome, anchor: Anchor, rows: range, rng: np.random.Generator) -> Sets:
+    params, values = anchor.draw(rows, rng)
     return Sets(outcome, values, params, anchor.judge)
 
 
-def measured(reference: Reference, request: Request, measure: Measure) -> Run:
-    """Draw the replicates, and measure every set."""
-    samples = collect(reference, measure, request)
+def measured(
+    reference: Reference,
+    request: Request,
+    measure: Measure,
+    is_plain: Callable[[Run], bool] | None = None,
+) -> Run:
+    """Draw the replicates, and measure every set.
+
+    The run stops at its first look if ``is_plain`` says that the p-value is above some fixed level.
+    The p-value stays valid: below that level only the whole run can give it, and above it none is
+    given unless the first look's was as small.
+    """
+    earlier: Sequence[AtAnchor] = ()
+    if is_plain and (first := _first_look(reference, request)):
+        earlier = collect(first, measure, request)
+        if is_plain(run := Run(request, first, earlier, measure)):
+            return run
+    samples = collect(reference, measure, request, earlier)
     if reference.fallback and (fallback := reference.fallback([*map(_tested, samples)])):
         return measured(fallback, request, measure)
     return Run(request, reference, samples, measure)
+
+
+def _first_look(reference: Reference, request: Request) -> Reference | None:
+    """Return the reference with only its first replicates, if a stop there would save enough."""
+    anchors = reference.anchors
+    # Enough to regress on the parameters, so that the look tests what the whole run would.
+    size = max(request.first_look, 5 * len(reference.pulled)) // len(anchors)
+    size = max(size, _FEWEST_AT_ANCHOR)
+    if not (request.first_look and reference.can_stop and size <= 0.65 * anchors[0].size):
+        return None
+    return replace(reference, anchors=[replace(anchor, size=size) for anchor in anchors])
 
 
 def _tested(sample: AtAnchor) -> AtAnchor:

@@ -13,11 +13,13 @@ class Stream(IntEnum):
     """The streams of a model check. Changing a number changes every seeded result that uses it."""
 
     BLOCKS = 0
+    LATER_BLOCKS = 1
     ANCHORS = 10
     REFERENCE_DRAWS = 20
     CURVATURE = 30
     PILOT = 40
     STEIN_FRAME = 41
+    UNFITTED = 42
     LANDMARKS = 50
     COMPARISON = 60
     VARIABLE = 70

@@ -36,7 +36,20 @@ def arviz_route(name, n):
         tree = idata.copy()
         pm.sample_posterior_predictive(tree, model=model, extend_inferencedata=True, **QUIET)
         pm.stats.compute_log_likelihood(tree, model=model, progressbar=False)
-        return loo_pit(tree)
+        # ArviZ has no LOO-PIT for a joint density, so there it does less.
+        return tree if name.startswith(("columns", "scan")) else loo_pit(tree)
+
+    return call
+
+
+def nutpie_fit(name, n):
+    model = models.build(name, n)
+
+    def call():
+        import nutpie
+
+        options = {"chains": models.CHAINS, "draws": models.DRAWS, "progress_bar": False}
+        return nutpie.sample(nutpie.compile_pymc_model(model), seed=1, **options)
 
     return call
 
@@ -75,11 +88,31 @@ def pymc_pvalue(name, n):
     return call
 
 
-def compare(name, n):
-    rivals = {"normal": models.load("normal", n)}
+def _rivals(n):
     data = models.simulate("normal", n)
-    rivals["student"] = models.fit("student", n, data), models.build("student", n, data)
+    student = models.fit("student", n, data), models.build("student", n, data)
+    return {"normal": models.load("normal", n), "student": student}
+
+
+def compare(name, n):
+    rivals = _rivals(n)
     return lambda: mc.compare(rivals, **QUIET)
+
+
+def arviz_compare(name, n):
+    import pymc as pm
+
+    rivals = _rivals(n)
+
+    def call():
+        import arviz as az
+
+        trees = {name: tree.copy() for name, (tree, _) in rivals.items()}
+        for name, tree in trees.items():
+            pm.stats.compute_log_likelihood(tree, model=rivals[name][1], progressbar=False)
+        return az.compare(trees)
+
+    return call
 
 
 def calibration_study(name, n):
@@ -120,9 +153,16 @@ def report(name, n):
     return lambda: mc.report(result, models.FOLDER / "report.html")
 
 
-def round_trip(name, n):
-    result = JOBS["check"](name, n)()
-    return lambda: mc.from_datatree(result.to_datatree())
+def save_and_load(name, n):
+    import xarray as xr
+
+    result, path = JOBS["check"](name, n)(), models.FOLDER / "result.nc"
+
+    def call():
+        result.to_datatree().to_netcdf(path, engine="h5netcdf")
+        return mc.from_datatree(xr.load_datatree(path, engine="h5netcdf"))
+
+    return call
 
 
 def command_line(name, n):
@@ -142,6 +182,7 @@ def command_line(name, n):
 
 FUNCTIONS = {
     "check": partial(_model_check, "check"),
+    "impact": partial(_model_check, "impact"),
     "pvalue": lambda name, n: _model_check("pvalue", name, n, "max"),
     "mmd_check": partial(_model_check, "mmd_check"),
     "ksd_check": partial(_model_check, "ksd_check"),
@@ -162,16 +203,17 @@ FUNCTIONS = {
         lambda probs, *_: mc.adjust_class_probabilities(probs, [0.2] * 5, [0.6] + [0.1] * 4)
     ),
     "plot_check": _plot("plot_check", "check"),
+    "plot_fit": _plot("plot_fit", "check"),
+    "plot_impact": _plot("plot_impact", "impact"),
     "plot_witness": _plot("plot_witness", "mmd_check"),
     "plot_pvalue": _plot("plot_pvalue", "pvalue"),
     "plot_compare": _plot("plot_compare", "compare"),
     "report": report,
-    "from_datatree": round_trip,
+    "save_and_load": save_and_load,
     "command_line": command_line,
 }
-JOBS = FUNCTIONS | {
-    job.__name__: job for job in (arviz_route, floor, posterior_pvalue, pymc_pvalue)
-}
+_OTHERS = (arviz_route, arviz_compare, nutpie_fit, floor, posterior_pvalue, pymc_pvalue)
+JOBS = FUNCTIONS | {job.__name__: job for job in _OTHERS}
 
 
 def peak_mib():
@@ -189,7 +231,9 @@ def main(job, name, n, later):
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     call = JOBS[job](name, int(n))
+    start = time.process_time()
     figures = {"before": peak_mib(), "first": timed(call), "peak": peak_mib()}
+    figures["cpu"] = time.process_time() - start
     figures["later"] = min((timed(call) for _ in range(int(later))), default=None)
     print(json.dumps(figures | {"later_peak": peak_mib()}))
 

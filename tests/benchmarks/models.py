@@ -1,6 +1,7 @@
 """The benchmark's models, each with data drawn from it and a fit of 4000 draws.
 
-No fit comes from a sampler, so that a million rows cost seconds. The draws are from the Laplace
+The models with structure are in `shapes`. No fit of a plain one comes from a sampler, so that a
+million rows cost seconds. The draws are from the Laplace
 approximation in the coefficients and the logs of the positive parameters. In a hierarchy the group
 effects are first integrated out, and then drawn from their exact conditional distribution.
 
@@ -15,6 +16,8 @@ from pathlib import Path
 
 import numpy as np
 
+from tests.benchmarks import shapes
+
 FOLDER = Path("build/bench")
 CHAINS, DRAWS = 4, 1000
 COEFFICIENTS = (0.6, 0.4, -0.3, 0.2)
@@ -27,7 +30,8 @@ POSITIVE = {
     "zero-inflated": {"odds": 3.0},
     "hierarchy": {"sigma": 1.3, "tau": 0.8},
 }
-MODELS = tuple(POSITIVE)
+PLAIN = tuple(POSITIVE)
+MODELS = (*PLAIN, *shapes.SHAPES)
 GROUPS = 1000
 _PRIOR_SCALE = 2.0
 
@@ -57,6 +61,8 @@ def simulate(name, n):
 def build(name, n, data=None):
     import pymc as pm
 
+    if name not in PLAIN:
+        return shapes.build(name, n)
     data = data or simulate(name, n)
     with pm.Model() as model:
         eta = pm.Normal("a", 0, _PRIOR_SCALE)
@@ -150,6 +156,8 @@ def _laplace(density, start, n, rng):
 def fit(name, n, data=None):
     from arviz_base import from_dict
 
+    if name not in PLAIN:
+        return shapes.fit(name, n, CHAINS, DRAWS)
     data, rng = data or simulate(name, n), np.random.default_rng(n)
     start = [*COEFFICIENTS, *np.log(list(POSITIVE[name].values()))]
     theta = _laplace(partial(_log_posterior, name, data), start, n, rng)

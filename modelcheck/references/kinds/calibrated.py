@@ -58,7 +58,12 @@ def calibrated(request: Request[ModelledSubject]) -> Reference:
     ]
     if not refitting:
         return Reference(
-            "calibrated", calibration, anchors, tuple(notes), omissions=tuple(omissions)
+            "calibrated",
+            calibration,
+            anchors,
+            tuple(notes),
+            omissions=tuple(omissions),
+            can_stop=True,
         )
     cells = max(likelihood.template.size, hierarchy.matrix_cells)
     some = posterior.take(posterior.spread(int(np.clip(200_000 // cells, 3, 64)), rng))
@@ -70,4 +75,5 @@ def calibrated(request: Request[ModelledSubject]) -> Reference:
         pull=refitting.scores_at(some) if refitting.names else None,
         pulled=refitting.names,
         omissions=(*omissions, *refitting.omissions),
+        can_stop=True,
     )
