@@ -138,7 +138,13 @@ def check(
 
 
 def examine_all(
-    setup: Setup, designs: list[Design], chosen: Chosen, kind: str, alpha: float
+    setup: Setup,
+    designs: list[Design],
+    chosen: Chosen,
+    kind: str,
+    alpha: float,
+    *,
+    pictures: bool = True,
 ) -> Examined:
     """Examine every variable, and join the findings in one result."""
 
@@ -148,7 +154,8 @@ def examine_all(
             chosen.needs, setup.subjects[i], resolve_seed(stream(setup.seed, key, i))
         )
         request = finite_replicates(kind, request)
-        return examine(prepare(kind, request), request, designs[i], chosen, setup.subjects, alpha)
+        reference = prepare(kind, request)
+        return examine(reference, request, designs[i], chosen, setup.subjects, alpha, pictures)
 
     parts = [examined(i, Stream.VARIABLE) for i in range(len(designs))]
     # Given the parameters, the variables are independent.

@@ -110,7 +110,7 @@ def impact(
         raise ValueError("mc.impact needs the model's log-density. Pass the model as model=.")
     clusters = read_clusters(setup.subjects, cluster)
     designs = find_designs(setup.subjects, by, order, within, place)
-    examined = examine_all(setup, designs, chosen, "calibrated", alpha)
+    examined = examine_all(setup, designs, chosen, "calibrated", alpha, pictures=False)
     try:
         assessment = Assessment(tree, examined, clusters)
     except UnavailableError as error:

@@ -23,7 +23,7 @@ from modelcheck.model.design.spelling import spelling_of
 from modelcheck.model.inputs.stored import StoredSubject
 from modelcheck.model.inputs.subject import Subject
 from modelcheck.model.outcome import Outcome
-from modelcheck.references.base import Measure, Reference, Request, Sets
+from modelcheck.references.base import Reference, Request, Sets
 from modelcheck.references.engine import measured, pilot_sets
 from modelcheck.results.finding import Finding
 from modelcheck.results.omission import Omission
@@ -62,7 +62,7 @@ class Examination:
     explanations: tuple[Explanation, ...]
     scores: Callable[[], Working]
     writer: Callable[[], Writer]
-    paint: Callable[[Sequence[Finding], int], tuple[Portrait, tuple[Finding, ...]]]
+    paint: Callable[[Sequence[Finding], int], tuple[Portrait | None, tuple[Finding, ...]]]
     portrait: Portrait | None = None
 
     def explained(self, n_flagged: int) -> "Examination":
@@ -106,14 +106,15 @@ def examine(
     chosen: Chosen,
     others: Sequence[Subject],
     alpha: float,
+    pictures: bool,
 ) -> Examination:
     """Look for misfit in the request's variable. ``others`` holds it and all checked beside it."""
     outcome, pilot = request.subject.outcome, pilot_sets(reference, request)
     context = Context(request.subject, design, reference, pilot, others)
     rows, omissions = _plan(context, chosen)
     features = [MOMENTS, *(feature for row in rows for feature in row.probe.features)]
-    painter = Painter(context)
-    measure = partial(_measure, {f.name: f.measure for f in features}, painter.measure)
+    painter = Painter(context) if pictures else None
+    measure = partial(_measure, {f.name: f.measure for f in features}, painter)
     level, weighed = sidak(alpha, len(others)), lru_cache(1)(partial(Weighed.of, rows))
     plain = sidak(min(1.0, max(_PLAIN_FIT, _PLAIN_MULTIPLE * alpha)), len(others))
     run = measured(reference, request, measure, lambda run: weighed(run).least_pvalue > plain)
@@ -143,7 +144,7 @@ def examine(
         tuple(entry.explanation for entry in ranked),
         scores,
         cache(partial(_writer, context, scores)),
-        partial(painter.painted, run),
+        partial(painter.painted, run) if painter else lambda findings, _: (None, tuple(findings)),
     )
 
 
@@ -183,9 +184,10 @@ def _plan(context: Context, chosen: Chosen) -> tuple[list[Row], list[Omission]]:
 
 
 def _measure(
-    features: Mapping[str, Callable[[Sets], Array]], pictures: Measure, sets: Sets
+    features: Mapping[str, Callable[[Sets], Array]], painter: Painter | None, sets: Sets
 ) -> dict[str, Array]:
-    return {name: measure(sets) for name, measure in features.items()} | pictures(sets)
+    found = {name: measure(sets) for name, measure in features.items()}
+    return found | painter.measure(sets) if painter else found
 
 
 def _described(seen: Measured, together: Together, level: float) -> list[_Ranked]:

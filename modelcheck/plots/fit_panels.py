@@ -68,7 +68,7 @@ class View:
     @property
     def notes(self) -> list[str]:
         """What it leaves out."""
-        about, n = self.curves.about, self.portrait.rows.sizes["row"]
+        about, n = self.curves.about, len(self.portrait.rows[0].values)
         some = [f"from {about.n_rows:,} of {n:,} rows"] * (about.n_rows < n)
         if about.kind == "bars" and "categories" in self.result.by_construction:
             some.append("the model fits these by construction")

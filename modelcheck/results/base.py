@@ -15,7 +15,7 @@ import xarray as xr
 
 import modelcheck.results
 from modelcheck.results.migrations import FORMAT_VERSION, migrated
-from modelcheck.results.storage import from_node, to_node
+from modelcheck.results.storage import Shelf, from_node, taken, to_node
 from modelcheck.version import __version__
 
 GROUP = "model_check"
@@ -30,7 +30,8 @@ class Result:
 
     Subclasses are dataclasses with these same options and a ``__str__``. A field holds a JSON-like
     scalar or a tuple of them, an array, a DataArray, a Dataset, a DataFrame, a Series, another
-    result, or a tuple or name-keyed mapping of results; nothing more is needed to save it.
+    result, a name-keyed mapping of results, or a tuple of results that hold no labelled arrays or
+    tables; nothing more is needed to save it.
     """
 
     library_version: str = field(default=__version__, compare=False)
@@ -163,16 +164,17 @@ def _frozen(value: Any) -> Any:
     return value
 
 
+def _values(result: Result, stamped: bool) -> dict[str, Any]:
+    return {x.name: getattr(result, x.name) for x in fields(result) if stamped or x.compare}
+
+
 def _to_tree(result: Result, stamped: bool = True) -> xr.DataTree:
     plain, children = {}, {}
-    for item in fields(result):
-        value = getattr(result, item.name)
-        if stamped or item.compare:
-            node = _to_child(value, stamped)
-            if node is None:
-                plain[item.name] = value
-            else:
-                children[item.name] = node
+    for name, value in _values(result, stamped).items():
+        if (node := _to_child(value, stamped)) is None:
+            plain[name] = value
+        else:
+            children[name] = node
     # Floats are variables, for readers other than this library; JSON carries None, bools and text.
     numbers = {name: value for name, value in plain.items() if isinstance(value, float)}
     rest = {name: value for name, value in plain.items() if name not in numbers}
@@ -183,32 +185,59 @@ def _to_tree(result: Result, stamped: bool = True) -> xr.DataTree:
 def _to_child(value: Any, stamped: bool) -> xr.DataTree | None:
     if isinstance(value, Result):
         return _to_tree(value, stamped)
-    if isinstance(value, MappingProxyType):
-        keys, items = list(value), list(value.values())
-    elif isinstance(value, tuple) and value and isinstance(value[0], Result):
-        keys, items = None, list(value)
-    else:
+    if isinstance(value, tuple) and value and isinstance(value[0], Result):
+        return _to_records(value, stamped)
+    if not isinstance(value, MappingProxyType):
         return to_node(value)
-    children = {f"item_{i}": _to_tree(item, stamped) for i, item in enumerate(items)}
-    return xr.DataTree(xr.Dataset(attrs={"keys": json.dumps(keys)}), children=children)
+    children = {f"item_{i}": _to_tree(item, stamped) for i, item in enumerate(value.values())}
+    return xr.DataTree(xr.Dataset(attrs={"keys": json.dumps(list(value))}), children=children)
 
 
-def _from_tree(tree: xr.DataTree, version: int = FORMAT_VERSION) -> Result:
-    name = tree.attrs["result_type"]
+def _to_records(results: tuple[Result, ...], stamped: bool) -> xr.DataTree:
+    """Put any number of results in one group."""
+    shelf = Shelf()
+
+    def record(value: Result | np.ndarray) -> dict[str, Any]:
+        if isinstance(value, Result):
+            return {"result_type": type(value).__name__} | _values(value, stamped)
+        return shelf.put(value)
+
+    records = json.dumps(results, default=record)
+    return xr.DataTree(shelf.to_dataset().assign_attrs(records=records))
+
+
+def _from_records(node: xr.DataTree, version: int) -> list[Result]:
+    arrays = {str(name): x.values for name, x in node.data_vars.items()}
+
+    def restored(record: dict[str, Any]) -> Result | np.ndarray:
+        if "result_type" in record:
+            return _built(record.pop("result_type"), record, version)
+        return taken(arrays, record)
+
+    return json.loads(node.attrs["records"], object_hook=restored)
+
+
+def _built(name: str, values: dict[str, Any], version: int) -> Result:
     if name not in _TYPES:
         for module in pkgutil.iter_modules(modelcheck.results.__path__):
             import_module(f"modelcheck.results.{module.name}")
     if name not in _TYPES:
         raise ValueError(f"tree holds a {name}, which this modelcheck lacks. Upgrade modelcheck.")
+    return _TYPES[name](**migrated(name, values, version))
+
+
+def _from_tree(tree: xr.DataTree, version: int = FORMAT_VERSION) -> Result:
     values = json.loads(tree.attrs["fields"])
     values |= {str(key): float(number) for key, number in tree.data_vars.items()}
     values |= {key: _from_child(child, version) for key, child in tree.children.items()}
-    return _TYPES[name](**migrated(name, values, version))
+    return _built(tree.attrs["result_type"], values, version)
 
 
 def _from_child(node: xr.DataTree, version: int) -> Any:
     if "result_type" in node.attrs:
         return _from_tree(node, version)
+    if "records" in node.attrs:
+        return _from_records(node, version)
     if "keys" not in node.attrs:
         return from_node(node)
     items = [_from_tree(node.children[f"item_{i}"], version) for i in range(len(node.children))]

@@ -1,48 +1,43 @@
-"""Long columns of any type, in one Dataset that netCDF and zarr return unchanged."""
+"""Long columns of any type, as arrays that netCDF and zarr return unchanged."""
 
-import json
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import xarray as xr
+
+from modelcheck.runtime.arguments import Array
 
 
-def packed(columns: Sequence[tuple[str, Any]]) -> xr.Dataset:
-    """Store numbers and dates as they are, and anything else as codes with their levels."""
-    variables, layout = {}, []
-    for i, (name, values) in enumerate(columns):
-        dtype = ""
-        if not _is_plain(values):
-            codes, levels = (
-                (values.codes, values.categories)
-                if isinstance(values, pd.Categorical)
-                else pd.factorize(values)
-            )
-            values = codes
-            if isinstance(levels.dtype, pd.PeriodDtype | pd.DatetimeTZDtype):
-                dtype = str(levels.dtype)
-            levels = pd.Index(levels.to_numpy() if not dtype else levels).infer_objects()
-            text = None if _is_plain(levels) else np.array([_text(x) for x in levels], object)
-            variables[f"levels_{i}"] = (f"level_{i}", np.asarray(levels) if text is None else text)
-        variables[f"column_{i}"] = ("row", np.asarray(values))
-        layout.append((name, dtype))
-    return xr.Dataset(variables, attrs={"columns": json.dumps(layout)})
+class StoredColumn(NamedTuple):
+    """Numbers and dates as they are, or anything else as codes into ``levels``.
 
+    ``dtype`` names the type of levels that are stored as text, if they are not text.
+    """
 
-def unpacked(data: xr.Dataset) -> dict[str, Any]:
-    """Undo `packed`. Whatever had levels comes back as a Categorical."""
-    columns = {}
-    for i, (name, dtype) in enumerate(json.loads(data.attrs["columns"])):
-        columns[name] = data.variables[f"column_{i}"].values
-        if f"levels_{i}" in data.variables:
-            # Unlike things may be written alike, as 1 and "1" are.
-            merged, levels = pd.factorize(data.variables[f"levels_{i}"].values)
-            codes = np.append(merged, -1)[columns[name]]
-            index = pd.Index(levels)
-            columns[name] = pd.Categorical.from_codes(codes, index.astype(dtype or index.dtype))
-    return columns
+    name: str
+    values: Array
+    levels: Array | tuple[str, ...] | None = None
+    dtype: str = ""
+
+    @classmethod
+    def of(cls, name: str, values: Any) -> "StoredColumn":
+        if _is_plain(values):
+            return cls(name, np.asarray(values))
+        is_coded = isinstance(values, pd.Categorical)
+        codes, levels = (values.codes, values.categories) if is_coded else pd.factorize(values)
+        if isinstance(levels.dtype, pd.PeriodDtype | pd.DatetimeTZDtype):
+            return cls(name, codes, tuple(map(_text, levels)), str(levels.dtype))
+        levels = pd.Index(np.asarray(levels)).infer_objects()
+        return cls(name, codes, levels.values if _is_plain(levels) else tuple(map(_text, levels)))
+
+    def restored(self) -> Any:
+        """Return the values. Whatever had levels comes back as a Categorical."""
+        if self.levels is None:
+            return self.values
+        # Unlike things may be written alike, as 1 and "1" are.
+        merged, index = pd.factorize(pd.Index(self.levels, tupleize_cols=False))
+        codes = np.append(merged, -1)[self.values]
+        return pd.Categorical.from_codes(codes, index.astype(self.dtype or index.dtype))
 
 
 def _is_plain(values: Any) -> bool:
@@ -50,5 +45,5 @@ def _is_plain(values: Any) -> bool:
 
 
 def _text(label: object) -> str:
-    """HDF5 holds neither a null character nor half of a surrogate pair."""
+    """Half of a surrogate pair can be neither printed nor drawn, and a null ends a C string."""
     return str(label).encode(errors="backslashreplace").decode().replace("\0", r"\x00")

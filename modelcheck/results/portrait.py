@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from modelcheck.results.base import Result
-from modelcheck.results.columns import unpacked
+from modelcheck.results.columns import StoredColumn
 from modelcheck.results.text import label_text
 from modelcheck.runtime.arguments import Array
 
@@ -110,7 +109,7 @@ class Portrait(Result):
     """
 
     variable: str
-    rows: xr.Dataset
+    rows: tuple[StoredColumn, ...]
     fitted_name: str
     categories: tuple[str, ...] = ()
     naming: tuple[str, ...] = ()
@@ -123,11 +122,12 @@ class Portrait(Result):
         super().__post_init__()
         # They are saved as plain lists.
         object.__setattr__(self, "subplots", tuple(Subplot(*x) for x in self.subplots))
+        object.__setattr__(self, "rows", tuple(StoredColumn(*x) for x in self.rows))
 
     @cached_property
     def columns(self) -> dict[str, Any]:
         """The stored columns, with dates as days."""
-        return unpacked(self.rows)
+        return {column.name: column.restored() for column in self.rows}
 
     @property
     def curves(self) -> list[Curves]:

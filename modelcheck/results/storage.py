@@ -1,6 +1,8 @@
 """Arrays and tables as DataTree nodes that netCDF and zarr return unchanged."""
 
 import json
+from collections import Counter, defaultdict
+from math import prod
 from typing import Any
 from urllib.parse import unquote
 
@@ -46,6 +48,36 @@ def from_node(node: xr.DataTree) -> Any:
     index = pd.Index(columns[0]).rename(layout["index"])
     frame = pd.DataFrame(dict(zip(layout["columns"], columns[1:], strict=True))).set_axis(index)
     return frame if layout["type"] == "DataFrame" else frame["values"].rename(layout["name"])
+
+
+class Shelf:
+    """Many arrays laid end to end, since a file takes milliseconds for each of its variables."""
+
+    def __init__(self) -> None:
+        self._parts: dict[str, list[np.ndarray]] = defaultdict(list)
+        self._ends: Counter[str] = Counter()
+
+    def put(self, array: np.ndarray) -> dict[str, Any]:
+        """Add an array, and return the place from which `taken` reads it."""
+        # Dates would be recoded, and perhaps rounded, on their way to a file.
+        flat = array.ravel().view(np.int64) if array.dtype.kind in "mM" else array.ravel()
+        name = flat.dtype.name
+        self._parts[name].append(flat)
+        self._ends[name] += flat.size
+        start = self._ends[name] - flat.size
+        return {"variable": name, "start": start, "shape": array.shape, "dtype": array.dtype.name}
+
+    def to_dataset(self) -> xr.Dataset:
+        parts = self._parts.items()
+        return xr.Dataset({name: (f"{name}_entry", np.concatenate(x)) for name, x in parts})
+
+
+def taken(arrays: dict[str, np.ndarray], place: dict[str, Any]) -> np.ndarray:
+    """Undo `Shelf.put`."""
+    start, shape = place["start"], place["shape"]
+    return (
+        arrays[place["variable"]][start : start + prod(shape)].view(place["dtype"]).reshape(shape)
+    )
 
 
 def _table(frame: pd.DataFrame) -> tuple[xr.Dataset, dict[str, Any]]:

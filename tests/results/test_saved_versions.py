@@ -13,6 +13,7 @@ import pytest
 import xarray as xr
 
 import modelcheck as mc
+from modelcheck.results.storage import to_node
 
 FILES = sorted((Path(__file__).parent / "saved").glob("v*/*.nc"))
 PLOTS = {
@@ -38,16 +39,30 @@ def test_every_type_of_result_is_kept():
     assert {stored_tree(path).attrs["result_type"] for path in FILES} == set(PLOTS)
 
 
+def assert_holds(value, node):
+    """Walk a saved tree beside what was read from it."""
+    if "layout" in node.attrs:
+        again = to_node(value)
+        for name, values in node.variables.items():
+            np.testing.assert_array_equal(again[name], values, err_msg=f"{node.path}/{name}")
+    elif "keys" in node.attrs:
+        keys = json.loads(node.attrs["keys"]) or range(len(node.children))
+        assert len(value) == len(keys)
+        for i, key in enumerate(keys):
+            assert_holds(value[key], node[f"item_{i}"])
+    else:
+        assert type(value).__name__ == node.attrs["result_type"]
+        for name, saved in json.loads(node.attrs["fields"]).items():
+            assert json.loads(json.dumps(getattr(value, name))) == saved, f"{node.path}/{name}"
+        for name, saved in node.data_vars.items():
+            np.testing.assert_equal(getattr(value, name), saved.item(), f"{node.path}/{name}")
+        for name, child in node.children.items():
+            assert_holds(getattr(value, name), child)
+
+
 @each_file
 def test_every_saved_value_is_read_back(path):
-    old, new = stored_tree(path), mc.from_datatree(xr.load_datatree(path)).to_datatree()
-    for place, node in old.subtree_with_keys:
-        again = new[place] if place != "." else new
-        for name, values in node.variables.items():
-            np.testing.assert_array_equal(again[name], values, err_msg=f"{place}/{name}")
-        fields = json.loads(again.attrs.get("fields", "{}"))
-        for name, value in json.loads(node.attrs.get("fields", "{}")).items():
-            assert fields[name] == value, f"{place}/{name}"
+    assert_holds(mc.from_datatree(xr.load_datatree(path)), stored_tree(path))
 
 
 @each_file

@@ -1,4 +1,4 @@
-"""ArviZ's leave-one-out ranking, fed a few observations at a time."""
+"""Leave-one-out scores, a few observations at a time, and ArviZ's ranking of them."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -11,14 +11,13 @@ import xarray as xr
 from arviz_stats import compare
 from arviz_stats.base import array_stats
 from arviz_stats.utils import ELPDData, ELPDDataLOO
-from scipy.special import logsumexp
 
 from modelcheck.runtime.arguments import Array
 from modelcheck.runtime.blocks import run_blocks
-from modelcheck.stats.importance import leave_one_out_weights
+from modelcheck.stats.importance import leave_one_out_weights, log_sums
 
 NUMBERS = ("elpd", "se", "p", "elpd_diff", "dse", "p_worse", "weight")
-_BLOCK_VALUES = 2**20
+_BLOCK_VALUES = 2**19
 
 
 def relative_efficiency(parameters: Sequence[Array]) -> float:
@@ -38,7 +37,7 @@ def leave_one_out(log_likelihood: Array, efficiency: float, **work: Any) -> ELPD
         log_likelihood, min(n, -(-log_likelihood.size // _BLOCK_VALUES)), axis=1
     )
     tasks = [(block, efficiency) for block in blocks]
-    parts = run_blocks(_smoothed, tasks, description="Leaving one out", threads=False, **work)
+    parts = run_blocks(_smoothed, tasks, description="Leaving one out", **work)
     return _assembled(np.concatenate(parts, axis=1), n_draws)
 
 
@@ -90,7 +89,7 @@ def no_ranking(names: Sequence[str]) -> pd.DataFrame:
 
 
 def _smoothed(task: tuple[Array, float], _: np.random.Generator) -> Array:
-    values, efficiency = task[0].T, task[1]
+    values, efficiency = np.ascontiguousarray(task[0].T), task[1]
     log_weights, shapes = leave_one_out_weights(values, efficiency)
-    elpd = logsumexp(log_weights + values, axis=1) - logsumexp(log_weights, axis=1)
-    return np.array([elpd, logsumexp(values, axis=1) - np.log(values.shape[1]), shapes])
+    in_sample = log_sums(values) - np.log(values.shape[1])
+    return np.array([log_sums(log_weights + values), in_sample, shapes])

@@ -13,7 +13,7 @@ from modelcheck.checks.compare.plan import Plan
 from modelcheck.model.inputs.predictive.base import Pointwise
 from modelcheck.runtime.arguments import Array, require_finite
 
-_BLOCK_VALUES = 2**20
+_BLOCK_VALUES = 2**18
 # A fold's integral is doubted if half its points give, on average, so different a value.
 _WORST_ERROR = 0.2
 _FEW_SWAYED, _MOST_REFITS = 0.1, 6
@@ -97,7 +97,13 @@ def _bounds(estimate: ELPDDataLOO, values: Array, swayed: Array) -> tuple[float,
 def in_blocks(function: Callable[[Array], Array], draws: Array, n: int) -> Array:
     """Apply a function to a few draws at a time, each of which has ``n`` values."""
     size = max(1, _BLOCK_VALUES // n)
-    return np.concatenate([function(draws[i : i + size]) for i in range(0, len(draws), size)])
+    first = function(draws[:size])
+    # Filled in place, since joining the blocks would take twice the memory.
+    found = np.empty((len(draws), *first.shape[1:]), first.dtype)
+    found[:size] = first
+    for start in range(size, len(draws), size):
+        found[start : start + size] = function(draws[start : start + size])
+    return found
 
 
 def spread(total: int, most: int) -> Array:

@@ -16,7 +16,7 @@ from modelcheck.model.design.covariate import Covariate
 from modelcheck.model.design.times import Timeline
 from modelcheck.references.base import PICTURE, Measure, Sets
 from modelcheck.references.engine import Run
-from modelcheck.results.columns import packed
+from modelcheck.results.columns import StoredColumn
 from modelcheck.results.finding import Finding
 from modelcheck.results.portrait import Curves, Portrait
 from modelcheck.runtime.arguments import Array
@@ -67,7 +67,7 @@ class Painter:
         points = [np.column_stack([np.full(len(x.x), i), *x[1:]]) for i, x in enumerate(curves)]
         portrait = Portrait(
             variable=sitter.name,
-            rows=packed(columns),
+            rows=tuple(StoredColumn.of(*column) for column in columns),
             fitted_name=fitted_name,
             categories=sitter.categories,
             naming=rows.naming(sitter),
