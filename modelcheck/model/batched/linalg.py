@@ -14,6 +14,9 @@ from scipy.linalg import solve_triangular
 from modelcheck.model.batched.program import Batch, Step, row_by_row, rule
 from modelcheck.runtime.arguments import Array
 
+# From this many multiplications, a call to LAPACK for each set beats a loop over all sets' rows.
+_WORTH_LAPACK = 20_000
+
 
 def _product(a: Array, b: Array) -> Array:
     if not a.size or not b.size:
@@ -30,10 +33,14 @@ def _solve(op: SolveTriangular, a: Array, b: Array) -> Array:
     options = {"lower": op.lower, "unit_diagonal": op.unit_diagonal, "check_finite": False}
     columns = b[..., None] if op.b_ndim == 1 else b
     size = a.shape[-1]
-    if a.size == size * size and np.diagonal(a, 0, -2, -1).all():
+    is_regular = np.diagonal(a, 0, -2, -1).all()
+    if is_regular and a.size == size * size:
         stacked = np.moveaxis(columns, -2, 0)
         solved = solve_triangular(a.reshape(size, size), stacked.reshape(size, -1), **options)
         solved = np.moveaxis(solved.reshape(stacked.shape), 0, -2)
+    elif is_regular and len(a) * size * size == a.size and b[0].size * size >= _WORTH_LAPACK:
+        pairs = zip(a, np.broadcast_to(b, (len(a), *b.shape[1:])), strict=True)
+        return np.concatenate([_solve(op, x[None], y[None]) for x, y in pairs])
     else:
         solved = np.zeros((*np.broadcast_shapes(a.shape[:-2], b.shape[: -op.b_ndim]), size, 1))
         solved = solved + columns

@@ -5,8 +5,10 @@ from collections.abc import Callable
 import numpy as np
 import pymc as pm
 from pytensor.graph import Variable, rewrite_graph
+from pytensor.graph.rewriting.basic import dfs_rewriter
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.rewriting.basic import topo_constant_folding
+from pytensor.tensor.rewriting.linalg.solvers import batched_vector_b_solve_to_matrix_b_solve
 
 from modelcheck.model.graph.nodes import ModelGraph, Node, copied, reads_noise
 from modelcheck.model.internals import SCALAR_ONLY, HurdleRV, is_a, rewrite_pregrad
@@ -23,7 +25,11 @@ def logp_graph(graph: ModelGraph, node: Node) -> Variable | None:
 
     def build() -> Variable | None:
         found = derived(pm.logp, node.dist, node.value)
-        return None if found is None else rewrite_pregrad(copied([found]))[0]
+        if found is None:
+            return None
+        # Solving for all rows at once spares the gradient a matrix for each row.
+        together = dfs_rewriter(batched_vector_b_solve_to_matrix_b_solve)
+        return rewrite_graph(rewrite_pregrad(copied([found]))[0], (), together)
 
     return graph.once(("logp", node), build)
 
