@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 
 # A first look settles the matter if its p-value is above this, and above this multiple of alpha.
 _PLAIN_FIT, _PLAIN_MULTIPLE = 0.15, 3
+# From this many rows the later replicates take many seconds, and a gross misfit does without them.
+_MANY_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -116,8 +118,7 @@ def examine(
     painter = Painter(context) if pictures else None
     measure = partial(_measure, {f.name: f.measure for f in features}, painter)
     level, weighed = sidak(alpha, len(others)), lru_cache(1)(partial(Weighed.of, rows))
-    plain = sidak(min(1.0, max(_PLAIN_FIT, _PLAIN_MULTIPLE * alpha)), len(others))
-    run = measured(reference, request, measure, lambda run: weighed(run).least_pvalue > plain)
+    run = measured(reference, request, measure, lambda x: _is_plain(weighed(x), alpha, len(others)))
     seen, absorbed, verdict, aside = weighed(run)
     ranked, hints = _described(seen, verdict, level), _described(seen, aside, level)
     omissions += [Omission(_title(row), "it is the same in every data set") for row in verdict.flat]
@@ -146,6 +147,16 @@ def examine(
         cache(partial(_writer, context, scores)),
         partial(painter.painted, run) if painter else lambda findings, _: (None, tuple(findings)),
     )
+
+
+def _is_plain(first: Weighed, alpha: float, n_variables: int) -> bool:
+    """Say whether more replicates could hardly change the verdict."""
+    if first.least_pvalue > sidak(min(1.0, max(_PLAIN_FIT, _PLAIN_MULTIPLE * alpha)), n_variables):
+        return True
+    # The look must be able to flag lesser findings too.
+    run = first.seen.run
+    is_fine = 4 / (run.n_replicates + 1) <= sidak(alpha, n_variables)
+    return run.request.subject.outcome.size >= _MANY_ROWS and is_fine and first.is_gross
 
 
 def _writer(context: Context, scores: Callable[[], Working]) -> Writer:
@@ -214,6 +225,9 @@ def _described(seen: Measured, together: Together, level: float) -> list[_Ranked
             finding = replace(finding, evidence=_evidence(statistics[i][..., own[i].argmax()]))
         evidence = ranking.by_question[:, :1, i]
         is_beyond_all = bool((evidence > ranking.overall[:, 1:]).all())
+        # Beyond all replicates the p-value is at its floor, whatever the scale.
+        unsure = 0 if is_beyond_all else min(1, ranking.scale_error(i))
+        mcse = float(np.hypot(adjusted.mcse, unsure * adjusted.pvalue * (1 - adjusted.pvalue)))
         # Many findings tie at the smallest p-value when the misfit is gross.
         order = adjusted.pvalue, finding.small, -evidence.mean()
         found.append(
@@ -222,7 +236,7 @@ def _described(seen: Measured, together: Together, level: float) -> list[_Ranked
                 _Ranked(
                     finding,
                     description.guess,
-                    adjusted.mcse,
+                    mcse,
                     is_beyond_all,
                     description.explanation,
                 ),

@@ -8,7 +8,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 from scipy.special import log_ndtr, logit
@@ -39,6 +39,7 @@ from modelcheck.runtime.arguments import Array
 from modelcheck.stats.amendments import structure
 from modelcheck.stats.amendments.working import Gain, Working
 from modelcheck.stats.ranking.bands import band_of_curves
+from modelcheck.stats.scores.normal import Scores
 
 # The shares of the events before each stage ends. The first is short, since a change of shape
 # shows most there, and each costs one more pass through the distribution function.
@@ -254,19 +255,27 @@ def _log_odds(chances: Array) -> Array:
 
 def _of_scale(chances: Callable[..., Array], sets: Sets) -> Array:
     """Return the score for a wider latent scale, which draws every log odds towards zero."""
-    scores = _at_thresholds(chances, sets)
-    below = sets.once("chances", lambda sets: chances(sets.params, sets.values)).cumsum(axis=1)
-    return (scores * _log_odds(below[:, :-1])).sum(axis=1, keepdims=True)
+    log_odds = _log_odds(_chances_below(chances, sets))
+    return (_at_thresholds(chances, sets) * log_odds).sum(axis=1, keepdims=True)
+
+
+def _chances_below(chances: Callable[..., Array], sets: Sets) -> Array:
+    expected = sets.once("chances", lambda sets: chances(sets.params, sets.values))
+    # NumPy's cumsum is several times slower along a middle axis.
+    sums = accumulate(expected.swapaxes(0, 1)[:-1])
+    return sets.once("chances below", lambda _: np.stack(list(sums), axis=1))
 
 
 def _at_thresholds(chances: Callable[..., Array], sets: Sets) -> Array:
     """Return the score for raising the log odds of lying above each threshold."""
     expected = sets.once("chances", lambda sets: chances(sets.params, sets.values))
-    below = expected.cumsum(axis=1)[:, :-1]
-    seen = (sets.y[:, None] == np.arange(expected.shape[1])[:, None]) / np.maximum(
-        expected, _LEAST_CHANCE
-    )
-    return below * (1 - below) * np.diff(seen, axis=1)
+
+    def scores(sets: Sets) -> Array:
+        below, each = _chances_below(chances, sets), np.arange(expected.shape[1])[:, None]
+        seen = (sets.y[:, None] == each) / np.maximum(expected, _LEAST_CHANCE)
+        return below * (1 - below) * np.diff(seen, axis=1)
+
+    return sets.once("at thresholds", scores)
 
 
 class ProportionalHazards(_Proportional):
@@ -323,10 +332,20 @@ def _of_lifetimes(pilot: Sets) -> _Stages | Skipped:
 
 def _martingales(cuts: Array, sets: Sets) -> Array:
     """Return each row's events less its cumulative hazard, between each two cuts in time."""
-    reached = [sets.judge.scores(sets.params, np.minimum(sets.values, cut)) for cut in cuts]
-    so_far = [
-        -log_ndtr(-np.where(x.is_censored, x.lower, x.upper)) for x in (*reached, sets.scores)
-    ]
-    hazards = np.diff(np.minimum(np.stack(so_far, axis=1), _MOST_HAZARD), axis=1, prepend=0)
+    whole, before = np.minimum(_hazard(sets.scores), _MOST_HAZARD), 0.0
     stage = np.where(sets.scores.is_censored, -1, np.searchsorted(cuts, sets.y))
-    return (stage[:, None] == np.arange(len(cuts) + 1)[:, None]) - hazards
+    found = np.empty((len(whole), len(cuts) + 1, whole.shape[1]))
+    for i, cut in enumerate(cuts):
+        # One row serves all the sets that share their parameters.
+        at_cut = sets.judge.scores(sets.params, np.full(sets.values[:1].shape, cut))
+        so_far = np.minimum(whole, _hazard(at_cut))
+        found[:, i], before = (stage == i) - (so_far - before), so_far
+    found[:, -1] = (stage == len(cuts)) - (whole - before)
+    return found
+
+
+def _hazard(scores: Scores) -> Array:
+    """Return the cumulative hazard up to each value."""
+    if scores.cdf is None:
+        return -log_ndtr(-scores.upper)
+    return -np.log1p(-np.where(scores.is_censored, *scores.cdf))

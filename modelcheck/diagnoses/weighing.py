@@ -10,6 +10,9 @@ from modelcheck.references.engine import Run
 from modelcheck.runtime.arguments import Array
 from modelcheck.stats.ranking.combine import Ranking, rank
 
+# On the scale of -log p: over a thousand times less likely than the most extreme replicate.
+_GROSS = 7.0
+
 
 class Row(NamedTuple):
     """A probe of some diagnosis, with its share of the level."""
@@ -60,6 +63,13 @@ class Weighed(NamedTuple):
             (absorbed if run.is_refitted and row.probe.is_absorbed(seen) else left).append(row)
         verdict, hints = ([x for x in left if x.probe.is_hint == aside] for aside in (False, True))
         return cls(seen, absorbed, Together.of(verdict, seen), Together.of(hints, seen))
+
+    @property
+    def is_gross(self) -> bool:
+        """Whether the data lie far beyond every replicate."""
+        if (ranking := self.verdict.ranking) is None:
+            return False
+        return bool(ranking.overall[:, 0].min() > ranking.overall[:, 1:].max() + _GROSS)
 
     @property
     def least_pvalue(self) -> float:

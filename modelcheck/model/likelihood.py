@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pytensor.tensor as pt
 from pytensor.graph import Variable
 
 from modelcheck.model.forms import form_of
@@ -168,7 +169,7 @@ class Likelihood:
         """Return each observation's chance of being zero, where the log-density gives it."""
         if self.logp_graph is None or self.logp_graph.ndim != self.template.ndim:
             return None
-        return np.exp(self.outcome.pick(self.logp(params, np.zeros_like(values[:1]))))
+        return self.outcome.pick(self._chance_of_zero(params)[0])
 
     @property
     def fitted_name(self) -> str | None:
@@ -199,6 +200,12 @@ class Likelihood:
     @cached_property
     def _logp(self) -> Function:
         return self.function([self.logp_graph])
+
+    @cached_property
+    def _chance_of_zero(self) -> Function:
+        value = self.node.value
+        chance = self.graph.once(("chance", self.node), lambda: pt.exp(self.logp_graph))
+        return function_of(self.graph, [chance], {**self.data, value: 0 * self.template})
 
     @cached_property
     def _scoring(self) -> Scoring | None:

@@ -18,7 +18,7 @@ from modelcheck.stats.scores.normal import Scores
 type Draw = Callable[[range, np.random.Generator], tuple[Params, Array]]
 
 # Blocks this large amortise Python's overhead and still sit in the cache.
-BLOCK_CELLS = 2**16
+BLOCK_CELLS = 2**17
 
 
 class Judge(Protocol):
@@ -134,6 +134,11 @@ class Request[S: Subject]:
     executor: object = None
     progressbar: bool = False
     first_look: int = 0
+
+    @property
+    def block_cells(self) -> int:
+        """How many values to handle at once. A series takes a step in Python for each time."""
+        return BLOCK_CELLS * (1 if self.subject.outcome.time_axis is None else 8)
 
 
 class Refit(Protocol):

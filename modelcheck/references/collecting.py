@@ -9,7 +9,6 @@ import numpy as np
 
 from modelcheck.model.outcome import Outcome
 from modelcheck.references.base import (
-    BLOCK_CELLS,
     Anchor,
     AtAnchor,
     Measure,
@@ -39,7 +38,7 @@ def collect(
         (a, range(start, stop))
         for a, anchor in enumerate(anchors)
         for start, stop in pairwise(
-            np.cumsum([done, *block_sizes(anchor.size - done, BLOCK_CELLS // cells)])
+            np.cumsum([done, *block_sizes(anchor.size - done, request.block_cells // cells)])
         )
     ]
     count = sum(len(rows) for _, rows in tasks)

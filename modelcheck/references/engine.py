@@ -10,7 +10,6 @@ import numpy as np
 
 from modelcheck.model.outcome import Outcome
 from modelcheck.references.base import (
-    BLOCK_CELLS,
     PICTURE,
     Anchor,
     AtAnchor,
@@ -25,7 +24,7 @@ from modelcheck.results.pvalue import weakest
 from modelcheck.runtime.arguments import Array
 from modelcheck.runtime.blocks import block_sizes, run_blocks
 from modelcheck.runtime.streams import Stream, stream
-from modelcheck.stats.ranking.projection import can_regress, residuals, whitener
+from modelcheck.stats.ranking.projection import can_regress, regression_on, whitener
 from modelcheck.stats.ranking.tail import Tail, tail_probability
 
 # Anchors agree if the observed features differ between them by less than this share of the
@@ -62,7 +61,7 @@ class Run:
         outcome, anchor = self.request.subject.outcome, self.reference.anchors[0]
         # Ten give a variance to within a factor of three, and absorbed features differ by far more.
         size = min(anchor.size, int(np.clip(50_000 // outcome.size, 10, 48)))
-        ends = np.cumsum([0, *block_sizes(size, BLOCK_CELLS // outcome.size)])
+        ends = np.cumsum([0, *block_sizes(size, self.request.block_cells // outcome.size)])
         blocks = run_blocks(
             lambda rows, rng: self.measure(_unfitted(outcome, anchor, rows, rng)),
             [range(*span) for span in pairwise(ends)],
@@ -96,15 +95,14 @@ class Run:
         features -= features.mean(axis=1, keepdims=True)
         if not self.samples[0].fit:
             return features
-        flat = features.reshape(-1, features.shape[2])
-        return residuals(flat, self._remaining_gradient, _RIDGE).reshape(features.shape)
+        return self._one_more_step(features.reshape(-1, features.shape[2])).reshape(features.shape)
 
     @cached_property
-    def _remaining_gradient(self) -> Array:
+    def _one_more_step(self) -> Callable[[Array], Array]:
         whitened = [
             sample.fit["gradient"] @ whitener(sample.fit["score"]) for sample in self.samples
         ]
-        return np.concatenate([x - x.mean(axis=0) for x in whitened])
+        return regression_on(np.concatenate([x - x.mean(axis=0) for x in whitened]), _RIDGE)
 
     def tail(self, observed: Array, null: Array, alternative: str = "greater") -> Tail:
         """Rank ``observed`` (anchors, 1 or draws) in ``null`` (anchors, draws)."""
@@ -150,9 +148,9 @@ def measured(
 ) -> Run:
     """Draw the replicates, and measure every set.
 
-    The run stops at its first look if ``is_plain`` says that the p-value is above some fixed level.
-    The p-value stays valid: below that level only the whole run can give it, and above it none is
-    given unless the first look's was as small.
+    The run stops at its first look if that ``is_plain``. Stopping where the p-value is above some
+    fixed level keeps it valid: below that level only the whole run can give it, and above it none
+    is given unless the first look's was as small.
     """
     earlier: Sequence[AtAnchor] = ()
     if is_plain and (first := _first_look(reference, request)):

@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from modelcheck.model.graph.hierarchy import Hierarchy
 from modelcheck.model.graph.objective import Objective
 from modelcheck.model.inputs.modelled import ModelledSubject
+from modelcheck.model.likelihood import Likelihood
 from modelcheck.references.base import BLOCK_CELLS, Anchor, Request, rows_of
 from modelcheck.results.omission import Omission
 from modelcheck.runtime.arguments import Array, Params
-from modelcheck.runtime.streams import Stream, stream
+from modelcheck.runtime.blocks import run_blocks
+from modelcheck.runtime.streams import Stream
 from modelcheck.stats.refit import Curvature, estimate_curvature, refit
 
 # A set is refitted until one more step would move its normal scores by about the root of this.
@@ -74,17 +77,8 @@ class Refitting:
         self, request: Request[ModelledSubject], hierarchy: Hierarchy, draws: Params
     ) -> None:
         self._request, likelihood = request, request.subject.likelihood
-        self._objective = objective = Objective(
-            likelihood.graph,
-            likelihood.data,
-            [*hierarchy.top, *hierarchy.hyper, *hierarchy.latent],
-            [likelihood.node, *hierarchy.latent],
-            draws,
-            response=likelihood.node,
-            jacobian=hierarchy.latent,
-            costly=hierarchy.costly,
-            weights=likelihood.weights,
-        )
+        self._objective_of = partial(_objective_of, hierarchy, draws)
+        self._objective = objective = self._objective_of(likelihood)
         points = np.nan_to_num(objective.pack(draws), posinf=0, neginf=0)
         spread = points.std(axis=0)
         objective.scale = np.where(spread > 0, spread, 0.1 * np.maximum(np.abs(points[0]), 1))
@@ -120,20 +114,25 @@ class Refitting:
         moving = np.zeros(self._objective.size, bool)
         moving[np.concatenate([np.empty(0, int), *self._groups])] = True
         max_steps = 10 if self._has_latent and not tight else 40
-        return [
-            replace(
-                anchor,
-                refitter=Refitter(
-                    self._objective,
-                    self._curvature(anchor, stream(self._request.seed, Stream.CURVATURE, i)),
-                    self._reported,
-                    moving,
-                    tolerance,
-                    max_steps,
-                ),
-            )
-            for i, anchor in enumerate(anchors)
-        ]
+
+        def attached(task: tuple[Anchor, Objective], rng: np.random.Generator) -> Anchor:
+            anchor, objective = task
+            curvature = self._curvature(objective, anchor, rng)
+            refitter = Refitter(objective, curvature, self._reported, moving, tolerance, max_steps)
+            return replace(anchor, refitter=refitter)
+
+        seed, key = self._request.seed, (Stream.CURVATURE,)
+        tasks = [(anchor, self._objective_at(anchor)) for anchor in anchors]
+        return run_blocks(attached, tasks, seed=seed, key=key, threads=n >= BLOCK_CELLS)
+
+    def _objective_at(self, anchor: Anchor) -> Objective:
+        """A likelihood of the anchor's own both scores its sets and refits them."""
+        judge = anchor.judge
+        if not isinstance(judge, Likelihood) or judge is self._request.subject.likelihood:
+            return self._objective
+        objective = self._objective_of(judge)
+        objective.scale = self._objective.scale
+        return objective
 
     def scores_at(self, draws: Params) -> Array:
         """Return the likelihood's score for the observed data at each of ``draws``."""
@@ -143,8 +142,10 @@ class Refitting:
         scores = [objective(objective.pack(x), x, likelihood.observed(x))[1] for x in parts]
         return np.nan_to_num(np.concatenate(scores)[:, self._reported])
 
-    def _curvature(self, anchor: Anchor, rng: np.random.Generator) -> Curvature:
-        objective, cells = self._objective, anchor.values[0].size
+    def _curvature(
+        self, objective: Objective, anchor: Anchor, rng: np.random.Generator
+    ) -> Curvature:
+        cells = anchor.values[0].size
         size = min(anchor.size, int(np.clip(2000 // cells, 1, 16)))
         params, values = anchor.draw(range(size), rng)
         start = np.broadcast_to(objective.pack(params), (size, objective.size))
@@ -163,6 +164,20 @@ class Refitting:
         n_dense = int(np.sum(np.cumsum([len(group) for group in self._groups]) <= _MOST_DENSE))
         dense = np.concatenate([np.empty(0, int), *self._groups[:n_dense]])
         return estimate_curvature(gradient_at, objective.scale, dense, self._groups[n_dense:], rng)
+
+
+def _objective_of(hierarchy: Hierarchy, draws: Params, likelihood: Likelihood) -> Objective:
+    return Objective(
+        likelihood.graph,
+        likelihood.data,
+        [*hierarchy.top, *hierarchy.hyper, *hierarchy.latent],
+        [likelihood.node, *hierarchy.latent],
+        draws,
+        response=likelihood.node,
+        jacobian=hierarchy.latent,
+        costly=hierarchy.costly,
+        weights=likelihood.weights,
+    )
 
 
 def refitting_for(

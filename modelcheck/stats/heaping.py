@@ -38,9 +38,12 @@ def excess_at_multiples(steps: Array, multiples: list[int], counted: Array, alig
 
     Unless the numbers are ``aligned`` with zero, the most crowded remainder stands for it.
     """
-    found = []
+    found, weights, low = [], counted.astype(float), steps.min()
+    if (span := int(steps.max()) - int(low) + 1) < steps.shape[1]:
+        # Each value is counted once, and the few tallies are then folded for each multiple.
+        steps, weights = low + np.arange(span), sums_by_bin(steps - low, span, weights)
     for multiple in multiples:
-        counts = sums_by_bin(steps % multiple, multiple, counted.astype(float))
+        counts = sums_by_bin(steps % multiple, multiple, weights)
         excess = counts - (np.roll(counts, 1, axis=1) + np.roll(counts, -1, axis=1)) / 2
         found.append(excess[:, 0] if aligned else excess.max(axis=1))
     return np.stack(found, axis=1)

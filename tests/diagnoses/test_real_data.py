@@ -36,7 +36,9 @@ def test_the_published_fault_is_the_first_cause(name, title):
     ],
 )
 def test_the_published_faults_are_among_those_of_a_model_with_several(name, titles):
-    assert titles <= {finding.title for finding in checked(getattr(real_data, name)()).flagged}
+    # The veterans' hazards have p near 0.035, which the default replicates leave unsure.
+    result = checked(getattr(real_data, name)(), n_replicates=20_000)
+    assert titles <= {finding.title for finding in result.flagged}
 
 
 def test_the_odds_of_the_wine_ratings_are_proportional():

@@ -315,7 +315,7 @@ def each_purchase(rng, fault=None):
     spend *= np.where(bool(fault) & (rng.random(len(spend)) < 0.04), 6, 1)
     table = pd.DataFrame({"customer_id": customer, "individual_transaction_value": spend})
     wrapper = customer_model("GammaGammaModelIndividual", table, {"p": 6, "q": 4, "v": 15})
-    return nuts(wrapper.model, rng, tune=300, draws=300), wrapper
+    return nuts(wrapper.model, rng, tune=500, draws=1500), wrapper
 
 
 # pymc-bart

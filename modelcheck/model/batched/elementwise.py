@@ -10,7 +10,7 @@ from pytensor.graph import Apply
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.extra_ops import CumOp
-from scipy.special import gammaln
+from scipy.special import gammaln, psi
 
 from modelcheck.model.batched.program import Batch, Step, rule, shared
 from modelcheck.model.internals import SUPPORT_SHAPE_ASSERTION, CheckParameterValue, IfElse
@@ -37,11 +37,34 @@ def _power(base: Array, exponent: Array) -> Array:
 
 
 _LOG_GAMMAS = gammaln(np.arange(4096))
+_WORTH_A_TABLE, _ROUNDING = 64, 1e-12
 
 
 def _log_gamma_of_counts(x: Array) -> Array:
     listed = x.size and x.min() >= 0 and x.max() < len(_LOG_GAMMAS)
     return _LOG_GAMMAS.take(x) if listed else gammaln(x.astype(float))
+
+
+def _by_table(function: np.ufunc) -> Callable[[Array], Array]:
+    """Look a slow function up, where its argument is a count plus one number for each set."""
+
+    def tabulated(x: Array) -> Array:
+        rows = x.reshape(len(x), -1)
+        if rows.shape[1] < _WORTH_A_TABLE or _fraction(rows[0, :8] - rows[0, 0]) > _ROUNDING:
+            return function(x)
+        least = rows.min(axis=1, keepdims=True)
+        steps = rows - least
+        if not (steps.max() < rows.shape[1] / 2 and _fraction(steps) <= _ROUNDING):
+            return function(x)
+        table = function(least + np.arange(round(steps.max()) + 1, dtype=x.dtype))
+        starts = table.shape[1] * np.arange(len(x))[:, None]
+        return table.take((steps + (starts + 0.5)).astype(np.intp)).reshape(x.shape)
+
+    return tabulated
+
+
+def _fraction(x: Array) -> float:
+    return np.abs(x - np.rint(x)).max()
 
 
 def _chain(ufunc: np.ufunc) -> Callable[..., Array]:
@@ -55,6 +78,8 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "Cast": lambda x: x,
     "Identity": lambda x: x,
     "Second": lambda shape_of, x: _like(x, shape_of),
+    "GammaLn": _by_table(gammaln),
+    "Psi": _by_table(psi),
     "Switch": _switch,
     "Pow": _power,
     # Not np.clip: PyMC passes x itself for a missing bound, so the lower bound must win.

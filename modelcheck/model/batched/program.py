@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import singledispatch
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pytensor.compile import SharedVariable
@@ -27,6 +27,8 @@ class Batch:
 
 # Takes the batch and a node's input values, and returns its output values.
 type Step = Callable[..., Sequence[Any]]
+# A step, with the slots that it reads and writes, and those that are not needed after it.
+type _Planned = tuple[Step, list[int], list[int], list[int]]
 
 
 class RaggedError(Exception):
@@ -37,7 +39,9 @@ class Program:
     """A function from batched ``inputs`` to batched ``outputs``.
 
     Whatever depends on data alone is computed once, here, from the data's current values or from
-    those in ``data``. The graph's own random generators are never read or advanced.
+    those in ``data``. Whatever depends on neither chance nor the ``fresh`` inputs is kept, while
+    the other inputs have one row and stay the same. The graph's own random generators are never
+    read or advanced.
     """
 
     def __init__(
@@ -45,6 +49,7 @@ class Program:
         inputs: Sequence[Variable],
         outputs: Sequence[Variable],
         data: Mapping[Variable, Array] | None = None,
+        fresh: Sequence[Variable] = (),
     ) -> None:
         slots = {variable: i for i, variable in enumerate(inputs)}
         values: list[Any] = [None] * len(inputs)
@@ -55,26 +60,33 @@ class Program:
                 values.append(None if variable.owner else _leaf(variable, data or {}))
             return slots[variable]
 
-        steps = []
+        early, late, changing = [], [], {slots[variable] for variable in fresh}
         for node in toposort(outputs, blockers=inputs):
             reads, writes = [slot(v) for v in node.inputs], [slot(v) for v in node.outputs]
             step = rule(node.op, node)
             random = any(isinstance(v.type, RandomType) for v in node.inputs)
-            if random or any(values[i] is None for i in reads):
-                steps.append((step, reads, writes))
+            if random or changing.intersection(reads):
+                changing.update(writes)
+                late.append((step, reads, writes))
+                continue
+            if any(values[i] is None for i in reads):
+                early.append((step, reads, writes))
                 continue
             with np.errstate(all="ignore"):
                 for i, value in zip(
                     writes, step(Batch(1), *(values[i] for i in reads)), strict=True
                 ):
                     values[i] = value
-        self._outputs = [slot(variable) for variable in outputs]
+        self._outputs, steps = [slot(variable) for variable in outputs], early + late
         last_read = {i: at for at, (_, reads, _) in enumerate(steps) for i in reads}
         spent = {i: at for i, at in last_read.items() if i not in self._outputs}
-        self._steps = [
+        planned = [
             (step, reads, writes, [i for i in reads if spent.get(i) == at])
             for at, (step, reads, writes) in enumerate(steps)
         ]
+        self._early, self._late = planned[: len(early)], planned[len(early) :]
+        self._steady = [i for i in range(len(inputs)) if i not in changing]
+        self._kept: _Kept | None = None
         needed = {*last_read, *self._outputs}
         self._values = [value if i in needed else None for i, value in enumerate(values)]
 
@@ -85,7 +97,7 @@ class Program:
         rng = rng or np.random.default_rng(0)
         with np.errstate(all="ignore"):
             try:
-                return self.run(Batch(size, rng), *inputs)
+                return self._finished(Batch(size, rng), self._started(Batch(size, rng), inputs))
             except RaggedError:
                 rows = [
                     self.run(Batch(1, rng), *(x if len(x) == 1 else x[i : i + 1] for x in inputs))
@@ -96,12 +108,42 @@ class Program:
     def run(self, batch: Batch, *inputs: Any) -> list[Any]:
         """Evaluate as one step of an enclosing program."""
         values = [*inputs, *self._values[len(inputs) :]]
-        for step, reads, writes, spent in self._steps:
-            for i, value in zip(writes, step(batch, *[values[i] for i in reads]), strict=True):
-                values[i] = value
-            for i in spent:
-                values[i] = None
+        return self._finished(batch, _after(self._early, batch, values))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_kept": None}
+
+    def _started(self, batch: Batch, inputs: Sequence[Array]) -> list[Any]:
+        """Take the early steps, unless the last call took the same."""
+        steady, kept = [inputs[i] for i in self._steady], self._kept
+        if kept and all(map(np.array_equal, steady, kept.inputs)):
+            return [*inputs, *kept.values]
+        if any(len(x) > 1 for x in steady):
+            return _after(self._early, batch, [*inputs, *self._values[len(inputs) :]])
+        # What is kept may be a view of an input, which its owner is free to change.
+        own = [x.copy() if i in self._steady else x for i, x in enumerate(inputs)]
+        steady = [own[i] for i in self._steady]
+        values = _after(self._early, batch, [*own, *self._values[len(inputs) :]])
+        self._kept = _Kept(steady, values[len(inputs) :])
+        return values
+
+    def _finished(self, batch: Batch, values: list[Any]) -> list[Any]:
+        values = _after(self._late, batch, values)
         return [values[i] for i in self._outputs]
+
+
+class _Kept(NamedTuple):
+    inputs: list[Array]
+    values: list[Any]
+
+
+def _after(steps: Sequence[_Planned], batch: Batch, values: list[Any]) -> list[Any]:
+    for step, reads, writes, spent in steps:
+        for i, value in zip(writes, step(batch, *[values[i] for i in reads]), strict=True):
+            values[i] = value
+        for i in spent:
+            values[i] = None
+    return values
 
 
 @singledispatch

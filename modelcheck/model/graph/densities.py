@@ -11,6 +11,7 @@ from pytensor.tensor.rewriting.basic import topo_constant_folding
 from pytensor.tensor.rewriting.linalg.solvers import batched_vector_b_solve_to_matrix_b_solve
 
 from modelcheck.model.graph.nodes import ModelGraph, Node, copied, reads_noise
+from modelcheck.model.graph.recurrence import all_steps_at_once
 from modelcheck.model.internals import SCALAR_ONLY, HurdleRV, is_a, rewrite_pregrad
 
 _POINT_MASSES = {
@@ -27,8 +28,8 @@ def logp_graph(graph: ModelGraph, node: Node) -> Variable | None:
         found = derived(pm.logp, node.dist, node.value)
         if found is None:
             return None
-        # Solving for all rows at once spares the gradient a matrix for each row.
-        together = dfs_rewriter(batched_vector_b_solve_to_matrix_b_solve)
+        # The gradient would otherwise have a matrix for each row, or a loop over a series.
+        together = dfs_rewriter(batched_vector_b_solve_to_matrix_b_solve, all_steps_at_once)
         return rewrite_graph(rewrite_pregrad(copied([found]))[0], (), together)
 
     return graph.once(("logp", node), build)

@@ -153,8 +153,9 @@ def function_of(
 ) -> Function:
     """Return ``outputs`` as a function of ``params`` and of a value for each of ``extra``."""
     read = set(ancestors(outputs))
-    nodes = [node for node in graph.free if node.value in read and node.value not in extra]
-    program = Program([*extra, *(node.value for node in nodes)], outputs, data)
+    read -= {*extra, *data}
+    nodes = [node for node in graph.free if node.value in read]
+    program = Program([*extra, *(node.value for node in nodes)], outputs, data, extra)
     names = [node.name for node in nodes]
     return lambda params, *more, **options: program(*more, *(params[n] for n in names), **options)
 

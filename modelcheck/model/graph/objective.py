@@ -57,9 +57,9 @@ class Objective:
         self._held, self._all = [n.name for n in held], [n.name for n in graph.free]
         inputs = [*built.unconstrained, *(n.value for n in held), *own]
         self._forward = Program([n.value for n in graph.free], built.forward, data)
-        self._backward = Program(inputs, built.backward, data)
-        self._value = Program(inputs, [built.total], data)
-        self._both = Program(inputs, built.both, data)
+        self._backward = Program(inputs, built.backward, data, own)
+        self._value = Program(inputs, [built.total], data, own)
+        self._both = Program(inputs, built.both, data, own)
         self._analytic = built.analytic
         self._shapes = [x.shape[1:] for x in self._forward(*(example[n][:1] for n in self._all))]
         ends = list(accumulate(int(np.prod(shape)) for shape in self._shapes))
@@ -150,12 +150,10 @@ class _Graphs:
         total = graph_replace(total, constrained, strict=False)
         [self.total] = rewrite_pregrad(copied([total]))
         by_node = dict(zip(free, self.unconstrained, strict=True))
-        gradients = {n: by_node[n] for n in free if n not in costly}
-        gradients = dict(
-            zip(gradients, _gradients(self.total, list(gradients.values())), strict=False)
-        )
-        self.analytic = [node for node, gradient in gradients.items() if not _is_slow(gradient)]
-        outputs = [self.total, *(gradients[node] for node in self.analytic)]
+        cheap = [n for n in free if n not in costly]
+        found = dict(zip(cheap, gradients(self.total, [by_node[n] for n in cheap]), strict=False))
+        self.analytic = [node for node, gradient in found.items() if not _is_slow(gradient)]
+        outputs = [self.total, *(found[node] for node in self.analytic)]
         both = FunctionGraph(outputs=outputs, copy_inputs=False, copy_orphans=False)
         # Without these, a branch that is not taken can still give zero times infinity.
         dfs_rewriter(local_mul_switch_sink, local_div_switch_sink).rewrite(both)
@@ -163,7 +161,8 @@ class _Graphs:
         self.both = both.outputs
 
 
-def _gradients(total: Variable, variables: list[Variable]) -> list[Variable]:
+def gradients(total: Variable, variables: list[Variable]) -> list[Variable]:
+    """Return the gradient in each variable, or none at all if PyTensor cannot derive them."""
     try:
         return grad(total, variables, disconnected_inputs="ignore")
     except (NullTypeGradError, NotImplementedError):

@@ -1,11 +1,11 @@
-"""A random ``scan``, read as the law of each step given the values before it."""
+"""A ``scan``, read as the law of each step given the values before it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytensor.tensor as pt
 from pytensor import scan
-from pytensor.graph import Apply, Variable
+from pytensor.graph import Apply, FunctionGraph, Variable, node_rewriter
 from pytensor.graph.replace import clone_replace, vectorize_graph
 from pytensor.graph.traversal import ancestors
 from pytensor.scan.op import Scan
@@ -47,29 +47,17 @@ class Recurrence:
     @classmethod
     def of(cls, node: Apply, index: int) -> "Recurrence | None":
         """Read a scan's output, or return None if its values do not determine the whole state."""
-        op: Scan = node.op
-        if op.info.as_while or op.info.n_mit_mot:
+        if node.op.info.as_while or node.op.info.n_mit_mot:
             return None
-        inputs = [x.type() for x in op.inner_inputs]
-        fixed = zip(op.inner_non_seqs(inputs), op.outer_non_seqs(node.inputs), strict=True)
-        given = dict(fixed)
-        outputs = op.fgraph.bind([given.get(x, x) for x in inputs])
+        outputs, states, sequences = _opened(node)
         law = outputs[index]
         now = law.type()
-        pasts = [*op.inner_mitsot_grouped(inputs), *([x] for x in op.inner_sitsot(inputs))]
-        buffers = [*op.outer_mitsot(node.inputs), *op.outer_sitsot(node.inputs)]
-        states = [
-            _State(list(past), taps, buffer[: -min(taps)], clone_replace(update, {law: now}))
-            for past, taps, buffer, update in zip(
-                pasts, op.info.tap_array, buffers, outputs, strict=False
-            )
-        ]
+        states = [replace(x, update=clone_replace(x.update, {law: now})) for x in states]
         own = states.pop(index) if index < len(states) else None
         hidden = _needed(law, states)
         if any(reads_noise(state.update) for state in hidden):
             return None
-        pairs = zip(op.inner_seqs(inputs), op.outer_seqs(node.inputs), strict=True)
-        return cls(law, now, dict(pairs), own, hidden)
+        return cls(law, now, sequences, own, hidden)
 
     def over_time(self, graphs: Sequence[Variable], values: Variable) -> list[Variable]:
         """Evaluate graphs of one step at every step, given the observed ``values``, time first."""
@@ -99,6 +87,56 @@ class Recurrence:
         ]
         found = scan(step, list(known.values()), starts, return_updates=False)
         return found if isinstance(found, list) else [found]
+
+
+@node_rewriter([Scan])
+def all_steps_at_once(_: FunctionGraph, node: Apply) -> dict[Variable, Variable] | None:
+    """Vectorise a scan whose states are all given, as they are in the log-density of a series."""
+    op: Scan = node.op
+    if op.info.as_while or op.info.n_mit_mot or not op.info.n_seqs:
+        return None
+    (outputs, states, sequences), n = _opened(node), node.inputs[0]
+    emitted = outputs[len(states) : len(states) + op.info.n_nit_sot]
+    updates, pasts = [x.update for x in states], {x for state in states for x in state.past}
+    if (
+        op.info.n_untraced_sit_sot
+        or any(map(reads_noise, outputs))
+        or pasts.intersection(ancestors(updates))
+    ):
+        return None
+    known = {x: series[:n] for x, series in sequences.items()}
+
+    def over_time(step: Variable) -> Variable:
+        found = vectorize_graph(step, known)
+        return found if found.ndim > step.ndim else pt.broadcast_to(found, (n, *found.shape))
+
+    traces = []
+    for state, values in zip(states, [over_time(x) for x in updates], strict=True):
+        known |= _lagged(state, values)
+        traces.append(pt.concatenate([state.initial, values]))
+    pairs = zip(node.outputs, [*traces, *map(over_time, emitted)], strict=True)
+    return {old: old.type.filter_variable(new) for old, new in pairs}
+
+
+def _opened(node: Apply) -> tuple[list[Variable], list[_State], dict[Variable, Variable]]:
+    """Return one step's outputs, the states, and the sequence behind each placeholder."""
+    op: Scan = node.op
+    inputs = [x.type() for x in op.inner_inputs]
+    given = dict(zip(op.inner_non_seqs(inputs), op.outer_non_seqs(node.inputs), strict=True))
+    outputs = op.fgraph.bind([given.get(x, x) for x in inputs])
+    pasts = [*op.inner_mitsot_grouped(inputs), *([x] for x in op.inner_sitsot(inputs))]
+    buffers = [*op.outer_mitsot(node.inputs), *op.outer_sitsot(node.inputs)]
+    states = [
+        _State(list(past), taps, buffer[: -min(taps)], update)
+        for past, taps, buffer, update in zip(
+            pasts, op.info.tap_array, buffers, outputs, strict=False
+        )
+    ]
+    return (
+        outputs,
+        states,
+        dict(zip(op.inner_seqs(inputs), op.outer_seqs(node.inputs), strict=True)),
+    )
 
 
 def _needed(law: Variable, states: list[_State]) -> list[_State]:

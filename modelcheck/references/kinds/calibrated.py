@@ -6,10 +6,13 @@ rank uniform. A refit makes the rank nearly the same at every anchor, so that th
 too.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from modelcheck.model.inputs.convergence import doubts_about, require_mixed
 from modelcheck.model.inputs.modelled import ModelledSubject
+from modelcheck.model.local.tangent import Tangent
 from modelcheck.references.anchors import anchors_at, redrawable
 from modelcheck.references.base import Reference, Request
 from modelcheck.references.kinds.multipliers import multipliers
@@ -38,6 +41,13 @@ def calibrated(request: Request[ModelledSubject]) -> Reference:
     if refitting and (likelihood.has_scores or not request.needs.scores):
         redrawn = redrawable(likelihood, hierarchy, points, rng, posterior)
     anchors = anchors_at(request, points, redrawn)
+    if refitting and (tangent := Tangent.of(likelihood, hierarchy.latent)):
+        anchors = [
+            replace(x, judge=tangent.at(likelihood, x.params, draws))
+            if x.judge is likelihood
+            else x
+            for x in anchors
+        ]
     calibration, notes, omissions = "calibrated", [], []
     if request.needs.scores and not likelihood.has_scores:
         why = "the likelihood has no distribution function, so values are ranked among simulations"

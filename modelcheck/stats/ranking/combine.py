@@ -34,6 +34,7 @@ class Ranking:
     by_question: Array
     overall: Array
     shares: Array
+    question_shares: Array
 
     def levels(self, alpha: float) -> Array:
         """Return the p-value at which each statistic alone would be significant overall."""
@@ -47,6 +48,19 @@ class Ranking:
         """Return its family-wise p-value, by Westfall and Young's single-step method."""
         return tail(self.by_question[:, :1, question], self.overall[:, 1:])
 
+    def scale_error(self, question: int) -> float:
+        """Return the error that its own scale brings to the log of its adjusted p-value.
+
+        The question's own p-value is far smaller than the adjusted one, and so less well known.
+        Where the question has all the level, that error is the replicates' too, and cancels.
+        """
+        share, n_sets = self.question_shares[question], self.overall.size
+        own = max(float(self.by_question[:, 0, question].mean() - np.log(share)), 0.0)
+        n_top = max(_FEWEST_IN_TAIL, _TAIL_SHARE * n_sets)
+        beyond = own - np.log(n_sets / n_top)
+        variance = (1 + beyond**2) / n_top if beyond > 0 else np.expm1(own) / n_sets
+        return float((1 - share) * np.sqrt(variance))
+
 
 def rank(
     statistics: Array, shares: Array, sizes: Sequence[int] = (), tolerance: Array | None = None
@@ -59,10 +73,13 @@ def rank(
     if tolerance is not None:
         flat = statistics.reshape(-1, statistics.shape[2]) / np.maximum(tolerance, 1e-300)
         statistics = without_rounding(flat, 1.0).reshape(statistics.shape)
-    weighted = evidence(statistics) + np.log(shares / shares.sum())
+    shares = shares / shares.sum()
+    weighted = evidence(statistics) + np.log(shares)
     starts = np.cumsum([0, *sizes[:-1]])
     by_question = np.logaddexp.reduceat(weighted, starts, axis=2)
-    return Ranking(weighted, by_question, by_question.max(axis=2), shares / shares.sum())
+    return Ranking(
+        weighted, by_question, by_question.max(axis=2), shares, np.add.reduceat(shares, starts)
+    )
 
 
 def sidak(pvalue: float, share: float) -> float:

@@ -1,5 +1,7 @@
 """Remove from features whatever the fitted parameters explain."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from modelcheck.runtime.arguments import Array
@@ -58,16 +60,26 @@ def residuals(features: Array, regressors: Array, ridge: float = 1e-6) -> Array:
     sets stay exchangeable. The ridge makes regressors that are far below unit size count for
     nothing.
     """
-    features = features - features.mean(axis=0)
+    return regression_on(regressors, ridge)(features - features.mean(axis=0))
+
+
+def regression_on(regressors: Array, ridge: float) -> Callable[[Array], Array]:
+    """Return `residuals` as a function of centred features, which it overwrites."""
     n_sets, width = regressors.shape
     if not can_regress(n_sets, width):
-        return features
+        return lambda features: features
     x = regressors - regressors.mean(axis=0)
     # One far above unit size, as from a parameter that had no say at first, would swamp the ridge.
     x = x / np.maximum(np.abs(x).max(axis=0) / np.sqrt(n_sets), 1)
     solved = np.linalg.solve(x.T @ x + ridge * n_sets * np.eye(width), x.T)
-    leverage = np.vecdot(x, solved.T)
-    return (features - x @ (solved @ features)) / np.sqrt(1 - leverage)[:, None]
+    scale = 1 / np.sqrt(1 - np.vecdot(x, solved.T))[:, None]
+
+    def left(features: Array) -> Array:
+        features -= x @ (solved @ features)
+        features *= scale
+        return features
+
+    return left
 
 
 def with_products(x: Array) -> Array:
