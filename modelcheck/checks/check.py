@@ -22,10 +22,12 @@ from modelcheck.results.omission import Omission
 from modelcheck.results.pvalue import weakest
 from modelcheck.runtime.arguments import level
 from modelcheck.runtime.executors import on_one_blas_thread
+from modelcheck.runtime.progress import showing
 from modelcheck.runtime.streams import RandomSeed, Stream, resolve_seed, stream
 from modelcheck.stats.ranking.combine import sidak
 
 
+@showing("Checking")
 @on_one_blas_thread
 def check(
     idata: Any,
@@ -98,7 +100,7 @@ def check(
         many more as it takes to reach it.
     n_replicates
         The total over all anchors. By default 2000, falling to 500 between 250 and 1000
-        observations.
+        observations, and the check stops at 100 to 400 if its verdict is plain by then.
     random_seed
         An integer or a Generator. The result records a seed that repeats the run.
     progressbar
@@ -237,7 +239,7 @@ def _joined(
 ) -> CheckResult:
     """Put the variables' findings in one order, under one p-value."""
     ranked = [
-        (replace(finding, adjusted_pvalue=sidak(finding.adjusted_pvalue, share)), guess, part.mcse)
+        (replace(finding, adjusted_pvalue=sidak(finding.adjusted_pvalue, share)), guess, part)
         for part in parts
         for finding, guess in zip(part.findings, part.guesses, strict=True)
     ]
@@ -256,13 +258,13 @@ def _joined(
     hints = [hint for part in parts for hint in part.hints]
     return CheckResult(
         pvalue=ranked[0][0].adjusted_pvalue if ranked else 1.0,
-        mcse=min(0.5, ranked[0][2] / share) if ranked else 0.0,
+        mcse=min(0.5, ranked[0][2].mcse / share) if ranked else 0.0,
         kind=parts[0].kind,
         calibration=weakest(*calibrations),
         alpha=alpha,
         variables=tuple(subject.outcome.name for subject in setup.subjects),
         n_observations=sum(subject.outcome.size for subject in setup.subjects),
-        n_replicates=min(part.n_replicates for part in parts),
+        n_replicates=(ranked[0][2] if ranked else parts[0]).n_replicates,
         findings=tuple(finding for finding, *_ in ranked),
         hints=tuple(sorted(hints, key=lambda hint: hint.adjusted_pvalue)),
         portraits=tuple(part.portrait for part in parts if part.portrait),

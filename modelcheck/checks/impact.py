@@ -24,6 +24,7 @@ from modelcheck.results.impact import ImpactResult, consequence_of
 from modelcheck.results.omission import Omission
 from modelcheck.runtime.arguments import level
 from modelcheck.runtime.executors import on_one_blas_thread
+from modelcheck.runtime.progress import showing
 from modelcheck.runtime.streams import RandomSeed
 
 # Entries times observations: about ten seconds' work.
@@ -34,6 +35,7 @@ _MOST_TERMS = 10**8
 _FEWEST_DRAWS = 50
 
 
+@showing("Assessing")
 @on_one_blas_thread
 def impact(
     idata: Any,

@@ -11,6 +11,7 @@ from modelcheck.diagnoses import (
     distribution,
     groups,
     interactions,
+    kernel,
     means,
     outliers,
     rounding,
@@ -64,6 +65,7 @@ FAMILIES = {
             correlations.CorrelatedOutcomes(),
         ),
     ),
+    "catch-all": Family(0.03, (kernel.Kernel(),)),
     # A conflict that matters is many standard errors wide, so a small share finds it.
     "prior": Family(0.01, (conflict.PriorConflict(),)),
 }

@@ -16,14 +16,11 @@ from modelcheck.diagnoses.base import (
     Probe,
     Skipped,
 )
-from modelcheck.diagnoses.pictures import independent_band
+from modelcheck.diagnoses.pictures import cell_means
 from modelcheck.diagnoses.residuals import Residuals, residuals_of
 from modelcheck.diagnoses.terms import Term, guess_among, is_alike, terms_of
 from modelcheck.diagnoses.words import Words, literal, worst_labels
-from modelcheck.model.design.covariate import Covariate
 from modelcheck.references.base import Sets
-from modelcheck.results.finding import Profile
-from modelcheck.results.text import describe_span
 from modelcheck.runtime.arguments import Array
 from modelcheck.stats.amendments import structure
 from modelcheck.stats.amendments.working import Gain, Working
@@ -148,7 +145,12 @@ class _Pairs(Probe):
             ),
             size=lambda x: f"by {scale.phrase(x)}{per}",
         )
-        profile = _cell_means(self._residuals.observed(measured)[channel], a.covariate, b.covariate)
+        profile = cell_means(
+            self._residuals.observed(measured)[channel],
+            "mean residual, data minus model",
+            a.covariate,
+            b.covariate,
+        )
         guess = guess_among(a.covariate, b.covariate)
         explanation = Explanation(
             amendment=partial(_product_of, a, b),
@@ -219,33 +221,3 @@ def _sums(
 def _product_of(a: Term, b: Term, working: Working) -> Gain:
     products = a.columns[:, None] * b.columns
     return structure.fixed_shift(products.reshape(-1, products.shape[2]), working)
-
-
-def _cell_means(residuals: Array, a: Covariate, b: Covariate) -> Profile:
-    """Return the mean residual along one covariate, as a curve for each part of the other."""
-    a, b = (b, a) if a.numbers is None and b.numbers is not None else (a, b)
-    parts = int(np.clip(len(residuals) // 60, 2, 5))
-    (along, titles), (across, names) = _coarse(a, parts), _coarse(b, min(parts, 3))
-    cells, places, counts = np.unique(
-        across * len(titles) + along, return_inverse=True, return_counts=True
-    )
-    return Profile(
-        axis=a.name,
-        quantity="mean residual, data minus model",
-        values=np.bincount(places, residuals) / counts,
-        band=independent_band(counts),
-        positions=None if a.numbers is None else np.bincount(places, a.numbers) / counts,
-        labels=tuple(titles[i] for i in cells % len(titles)),
-        across=tuple(names[i] for i in cells // len(titles)),
-    )
-
-
-def _coarse(covariate: Covariate, parts: int) -> tuple[Array, list[str]]:
-    if covariate.codes is not None:
-        return covariate.codes, [f"{covariate.name} {label}" for label in covariate.labels]
-    x = np.asarray(covariate.numbers)
-    codes = np.unique(
-        np.searchsorted(np.quantile(x, np.arange(1, parts) / parts), x), return_inverse=True
-    )[1]
-    spans = [(x[codes == i].min(), x[codes == i].max()) for i in range(codes.max() + 1)]
-    return codes, [f"{covariate.name} {describe_span(*span)}" for span in spans]

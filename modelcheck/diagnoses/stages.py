@@ -332,7 +332,7 @@ def _of_lifetimes(pilot: Sets) -> _Stages | Skipped:
 
 def _martingales(cuts: Array, sets: Sets) -> Array:
     """Return each row's events less its cumulative hazard, between each two cuts in time."""
-    whole, before = np.minimum(_hazard(sets.scores), _MOST_HAZARD), 0.0
+    whole, before = np.minimum(_hazard(sets.scores), _MOST_HAZARD), np.zeros(1)
     stage = np.where(sets.scores.is_censored, -1, np.searchsorted(cuts, sets.y))
     found = np.empty((len(whole), len(cuts) + 1, whole.shape[1]))
     for i, cut in enumerate(cuts):

@@ -50,10 +50,16 @@ class Factor:
         codes = Bins(pd.factorize(codes)[0]).at_most(_MOST_GROUPS).codes
         return cls(codes, np.eye(codes.max() + 1))
 
+    @property
+    def weight(self) -> float:
+        """One over the kernel's mean, so that a misfit counts as much in many groups as in few."""
+        shares = np.bincount(self.codes, minlength=len(self.matrix)) / len(self.codes)
+        return 1 / float(shares @ self.matrix @ shares)
+
 
 @dataclass(frozen=True)
 class CommonKernel:
-    """A Gaussian kernel on the response, held on ``grid``, times the mean of the ``factors``.
+    """A Gaussian kernel on the response, held on ``grid``, times the ``factors``' weighted mean.
 
     ``step`` is the δ of the difference operator that gives the KSD.
     """
@@ -89,12 +95,16 @@ class CommonKernel:
         ones = np.broadcast_to(1.0, replicates.shape)
         return self._terms(ones, self.cells(y), ones, self.cells(replicates))
 
-    def ksd_terms(self, y: Array, log_up: Array, log_down: Array) -> Array:
+    def ksd_terms(self, y: Array, log_up: Array, log_down: Array, replicates: Array) -> Array:
         """Likewise for the KSD, from ``log p(y ± step) - log p(y)`` at each draw.
 
-        The difference operator has mean zero under any density, whatever its support.
+        The difference operator has mean zero under any density, whatever its support. It is
+        scaled by each row's spread, or a vague model would look close for its flat density alone.
         """
-        unit, half = 2 * self.bandwidth / self.step, self.step / 2
+        gaps = np.minimum(np.abs(np.diff(replicates, axis=0)), _MOST_BANDWIDTHS * self.bandwidth)
+        # This is the standard deviation of a normal law, and is finite for any.
+        spread = np.sqrt(np.pi) / 2 * gaps.mean(axis=0)
+        unit, half = 2 * spread / self.step, self.step / 2
         up, down = unit * step_weights(log_up), unit * step_weights(log_down)
         return self._terms(up, self.cells(y + half), down, self.cells(y - half))
 
@@ -104,8 +114,8 @@ class CommonKernel:
         plus, minus = np.broadcast_to(plus, a.shape), np.broadcast_to(minus, a.shape)
         centred = self.grid[:, None] - self.grid.mean()
         gram = KERNELS["gaussian"](centred, centred, self.bandwidth)
-        totals = np.zeros(a.shape)
-        for factor in self.factors:
+        totals, weights = np.zeros(a.shape), [factor.weight for factor in self.factors]
+        for factor, weight in zip(self.factors, weights, strict=True):
             table_size = len(factor.matrix) * size
             block = max(1, _BLOCK_VALUES // max(n, table_size))
             for start in range(0, n_draws, block):
@@ -115,10 +125,10 @@ class CommonKernel:
                 sums = np.bincount(up.ravel(), a[part].ravel(), length)
                 sums -= np.bincount(down.ravel(), b[part].ravel(), length)
                 smooth = (sums.reshape(-1, size) @ gram).reshape(count, -1, size)
-                witness = (factor.matrix @ smooth).ravel()
+                witness = (weight * factor.matrix @ smooth).ravel()
                 totals[part] += a[part] * witness[up] - b[part] * witness[down]
         own = a * a + b * b - 2 * a * b * gram[plus, minus]
-        return (totals / len(self.factors) - own) / (n - 1)
+        return (totals - sum(weights) * own) / (len(weights) * (n - 1))
 
 
 @dataclass(frozen=True)

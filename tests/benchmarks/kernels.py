@@ -4,17 +4,15 @@
     python -m tests.benchmarks.kernels power-mmd|power-ksd|power-linear [TRIALS]
     python -m tests.benchmarks.kernels memory
 
-hyppo and goodpoints are packages. mmdagg, ksdagg and kgof are used if their checkouts are on
-PYTHONPATH; of the first two, the NumPy versions.
+hyppo and goodpoints are packages. mmdagg, mmdfuse, ksdagg and kgof are used if their checkouts are
+on PYTHONPATH; of the first three, the JAX builds.
 """
 
 import importlib.util
 import resource
-import runpy
 import sys
 import time
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
@@ -32,10 +30,21 @@ def installed(name):
     return found
 
 
-def numpy_version(name):
-    """Load ``name/np.py`` without the package's ``__init__``, which needs JAX."""
-    found = installed(name)
-    return found and runpy.run_path(str(Path(found.origin).with_name("np.py")))[name]
+def jax_peer(name):
+    """Return a test that says whether it rejects. Its first call at each shape compiles it."""
+    if not (installed("jax") and installed(name)):
+        return None
+    import jax
+
+    test = getattr(importlib.import_module(name), name)
+
+    def rejects(*samples, seed=0):
+        samples = map(jax.numpy.asarray, samples)
+        if name == "mmdfuse":
+            return bool(test(*samples, jax.random.PRNGKey(seed)))
+        return bool(test(*samples, seed=seed))
+
+    return rejects
 
 
 def plain_mmd(x, y, bandwidth, n_resamples):
@@ -78,7 +87,7 @@ def speed():
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(2, 1000, 10))
     z = np.vstack([x, y])
-    mmdagg, ksdagg = numpy_version("mmdagg"), numpy_version("ksdagg")
+    mmdagg, mmdfuse, ksdagg = map(jax_peer, ("mmdagg", "mmdfuse", "ksdagg"))
 
     def hyppo():
         from hyppo.ksample import MMD
@@ -98,7 +107,12 @@ def speed():
         float64=lambda: plain_mmd(x, y, 4.0, 1000),
         hyppo=installed("hyppo") and hyppo,
     )
-    race("MMD, default", lambda: mc.mmd_test(x, y), mmdagg=mmdagg and partial(mmdagg, x, y))
+    race(
+        "MMD, default",
+        lambda: mc.mmd_test(x, y),
+        mmdagg=mmdagg and partial(mmdagg, x, y),
+        mmdfuse=mmdfuse and partial(mmdfuse, x, y),
+    )
     race(
         "KSD, one kernel, 2000 rows",
         lambda: mc.ksd_test(z, normal_score, kernel="gaussian", bandwidth=4.0, n_resamples=1000),
@@ -153,23 +167,22 @@ KSD_EFFECTS = {
 }
 
 
-def compare_power(jobs, trials, ours, name, theirs):
-    """Run both tests on the same data sets, and report each share of rejections."""
-    differences, means = [], []
-    for title, draw in jobs.items():
+def compare_power(jobs, trials, ours, **peers):
+    """Run all the tests on the same data sets, and report each share of rejections."""
+    tests = {"modelcheck": lambda *data, seed: ours(*data, random_seed=seed).pvalue <= LEVEL}
+    tests |= {name: test for name, test in peers.items() if test}
+    outcomes = np.empty((len(jobs), trials, len(tests)))
+    for own, (title, draw) in zip(outcomes, jobs.items(), strict=True):
         rng = np.random.default_rng(list(title.encode()))
-        outcomes = np.full((trials, 2), np.nan)
         for seed in range(trials):
             data = draw(rng)
-            outcomes[seed, 0] = ours(*data, random_seed=seed).pvalue <= LEVEL
-            if theirs:
-                outcomes[seed, 1] = theirs(*data, seed=seed)
-        means.append(outcomes.mean(axis=0))
-        differences.append(outcomes[:, 0] - outcomes[:, 1])
-        print(f"{title:22} modelcheck {means[-1][0]:.2f}  {name} {means[-1][1]:.2f}", flush=True)
-    own, other = np.mean(means, axis=0)
-    error = np.sqrt(np.var(differences, axis=1, ddof=1).mean() / np.size(differences))
-    print(f"mean: modelcheck {own:.3f}, {name} {other:.3f}, gain {own - other:+.3f} ± {error:.3f}")
+            own[seed] = [test(*data, seed=seed) for test in tests.values()]
+        shares = zip(tests, own.mean(axis=0), strict=True)
+        print(f"{title:22}", *(f"{name} {share:.2f} " for name, share in shares), flush=True)
+    for name, theirs in zip(tests, np.moveaxis(outcomes, 2, 0), strict=True):
+        gains = outcomes[..., 0] - theirs
+        error = np.sqrt(gains.var(axis=1, ddof=1).mean() / gains.size)
+        print(f"{name}: mean {theirs.mean():.3f}, our gain {gains.mean():+.3f} ± {error:.3f}")
 
 
 def scenarios(effects, n, samples):
@@ -185,14 +198,14 @@ def scenarios(effects, n, samples):
 
 def power_mmd(trials=50):
     jobs = scenarios(MMD_EFFECTS, 100, 2)
-    compare_power(jobs, trials, mc.mmd_test, "mmdagg", numpy_version("mmdagg"))
+    compare_power(jobs, trials, mc.mmd_test, mmdagg=jax_peer("mmdagg"), mmdfuse=jax_peer("mmdfuse"))
 
 
 def power_ksd(trials=50):
-    ksdagg = numpy_version("ksdagg")
+    ksdagg = jax_peer("ksdagg")
     ours = partial(mc.ksd_test, target=normal_score, support=(None, None))
     theirs = ksdagg and (lambda x, seed: ksdagg(x, -x, seed=seed))
-    compare_power(scenarios(KSD_EFFECTS, 150, 1), trials, ours, "ksdagg", theirs)
+    compare_power(scenarios(KSD_EFFECTS, 150, 1), trials, ours, ksdagg=theirs)
 
 
 def power_linear(trials=40):
@@ -200,7 +213,7 @@ def power_linear(trials=40):
         return change(rng, 16_384, 10, size), rng.normal(size=(16_384, 10))
 
     jobs = {"shift": partial(draw, shift, 0.012), "scale": partial(draw, scale, 1.015)}
-    compare_power(jobs, trials, mc.mmd_test, "ctt", installed("goodpoints") and ctt_rejects)
+    compare_power(jobs, trials, mc.mmd_test, ctt=installed("goodpoints") and ctt_rejects)
 
 
 def memory():

@@ -17,6 +17,7 @@ from tests import zoo
 from tests.bounds import assert_false_alarms, assert_power
 from tests.examples import FAST, regression, with_replicates
 from tests.studies import closeness as study
+from tests.studies.real_rivals import fitted_rivals
 
 pytestmark = pytest.mark.filterwarnings("ignore::modelcheck.results.comparison.ComparisonWarning")
 X, NOISE = np.random.default_rng(3).normal(size=(2, 120))
@@ -228,7 +229,8 @@ def test_terms_equal_the_sum_over_pairs(seed, n):
         a, b = (kernel.grid[kernel.cells(x)] for x in (a, b))
         return np.exp(-0.5 * (np.subtract.outer(a, b) / kernel.bandwidth) ** 2)
 
-    weights = np.mean([f.matrix[np.ix_(f.codes, f.codes)] for f in kernel.factors], axis=0)
+    matrices = [f.matrix[np.ix_(f.codes, f.codes)] for f in kernel.factors]
+    weights = np.mean([matrix / matrix.mean() for matrix in matrices], axis=0)
     for terms, r in zip(kernel.mmd_terms(y, replicates), replicates, strict=True):
         pairs = weights * (k(y, y) - k(y, r) - k(r, y) + k(r, r))
         np.testing.assert_allclose(terms, (pairs.sum(1) - pairs.diagonal()) / (n - 1), atol=1e-12)
@@ -245,17 +247,24 @@ def test_discrepancies_match_the_closed_forms_for_two_normals():
     logp = stats.norm(shift).logpdf
     up, down = ((logp(y + step) - logp(y))[None] for step in (kernel.step, -kernel.step))
     # The difference operator falls a little short of the differential one.
-    ksd = (shift * kernel.bandwidth) ** 2 * mean_kernel
-    assert 0.8 * ksd < kernel.ksd_terms(y, up, down).mean() < ksd
+    ksd = shift**2 * mean_kernel
+    assert 0.8 * ksd < kernel.ksd_terms(y, up, down, replicates).mean() < ksd
 
 
 @pytest.mark.parametrize("target", [stats.expon(), stats.uniform(), stats.poisson(0.7)])
 def test_ksd_is_zero_under_the_target_whatever_its_support(target):
     y, discrete = target.ppf((np.arange(3000) + 0.5) / 3000), hasattr(target.dist, "pmf")
     kernel = CommonKernel.choose(y, [y[None, ::-1]], [], discrete)
+    replicates = target.rvs(size=(50, len(y)), random_state=0)
     logp = target.logpmf if discrete else target.logpdf
     up, down = ((logp(y + step) - logp(y))[None] for step in (kernel.step, -kernel.step))
-    assert abs(kernel.ksd_terms(y, up, down).mean()) < 2e-3
+    assert abs(kernel.ksd_terms(y, up, down, replicates).mean()) < 2e-3
+
+
+def test_both_discrepancies_see_that_subjects_differ(rng):
+    result = mc.compare(fitted_rivals("nlme/Orthodont", rng), n_replicates=100, random_seed=rng)
+    assert result.best == "normal age + (1|Subject)"
+    assert result.table["mmd"].idxmin() == result.table["ksd"].idxmin() == result.best
 
 
 def test_influence_through_the_fit_recovers_the_error_of_a_mean():

@@ -1,14 +1,19 @@
 """How often the test of which model is closer rejects: ``python -m tests.studies.closeness``.
 
-The models are conjugate, so every data set gets its own exact posterior at no cost.
+The models are conjugate, so every data set gets its own exact posterior at no cost. With the
+argument ``real`` it counts the pairs that it separates among rival models of public data.
 """
 
 import sys
+import warnings
+from collections import Counter
 
 import numpy as np
 from scipy import stats
 
+import modelcheck as mc
 from modelcheck.stats.relative_fit import CommonKernel, Estimate, Factor
+from tests.studies.real_rivals import RIVALS, fitted_rivals
 
 N_DRAWS = 200
 
@@ -68,11 +73,21 @@ def both_right(rng, n):
     return y, fits, [Factor.of_groups(group)]
 
 
+def crossed(rng, n):
+    """Each model has effects for one of two groupings, in groups of ten."""
+    groups = [rng.permutation(n) // 10 for _ in range(2)]
+    y = sum(rng.permutation(np.resize([-1, 1], n // 10))[g] for g in groups) + rng.normal(size=n)
+    ridge = [0.0, *[1.0] * (n // 10)]
+    fits = [regression(y, columns(n, np.eye(n // 10)[g]), rng, ridge=ridge) for g in groups]
+    return y, fits, [Factor.of_groups(group) for group in groups]
+
+
 EQUAL = {
     "means off by ∓0.6": shifted,
     "each omits a covariate": omitted,
     "both miss the skew": wrong_scale,
     "counts, each omits a factor": counts,
+    "each omits a grouping": crossed,
     "both right, one hierarchical": both_right,
 }
 UNEQUAL = {
@@ -96,8 +111,28 @@ def gaps(scenario, n, n_datasets, seed=0):
     return found
 
 
-if __name__ == "__main__":
-    total = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
+def on_real_data():
+    """Of the pairs that LOO separates by four standard errors, count those that MMD does too."""
+    counts = Counter()
+    for name in RIVALS:
+        rivals = fitted_rivals(name, np.random.default_rng(0))
+        with warnings.catch_warnings(action="ignore"):
+            result = mc.compare(rivals, n_replicates=100, random_seed=0)
+            for pair in result.closeness.itertuples():
+                two = {key: rivals[key] for key in (pair.closer, pair.farther)}
+                loo = mc.compare(two, n_replicates=19, alpha=0.5, random_seed=0).table
+                if abs(loo["elpd_diff"].iloc[1]) > 4 * loo["dse"].iloc[1]:
+                    best, other = loo.index
+                    agrees = "agrees" if pair.closer == best else "disagrees"
+                    kind = "with effects" if "|" in best + other else "plain"
+                    counts[kind, agrees if pair.adjusted_pvalue <= 0.05 else "unsure"] += 1
+                    counts[kind, "KSD reversed"] += (
+                        result.table["ksd"][[best, other]].idxmax() == best
+                    )
+        print(name, dict(counts), flush=True)
+
+
+def simulated(total):
     for title, scenario in (EQUAL | UNEQUAL).items():
         for n in (50, 200):
             size = total if title in EQUAL else total // 4
@@ -110,3 +145,10 @@ if __name__ == "__main__":
                 f"  reported/actual error {ratio:.2f}",
                 flush=True,
             )
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] == ["real"]:
+        on_real_data()
+    else:
+        simulated(int(sys.argv[1]) if sys.argv[1:] else 1000)

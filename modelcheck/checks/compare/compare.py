@@ -26,6 +26,7 @@ from modelcheck.results.check import CheckResult
 from modelcheck.results.comparison import CRITERIA, Comparison, ComparisonWarning, lead_holds
 from modelcheck.runtime.arguments import Array, require_finite
 from modelcheck.runtime.blocks import run_blocks
+from modelcheck.runtime.progress import showing
 from modelcheck.runtime.settings import keeping_warnings
 from modelcheck.runtime.streams import RandomSeed, Stream, resolve_seed, stream
 
@@ -36,6 +37,7 @@ _NO_DISTANCES = pd.DataFrame(columns=["mmd", "mmd_se", "ksd", "ksd_se"], dtype=f
 _REFITS = 1
 
 
+@showing("Comparing")
 @keeping_warnings()
 def compare(
     models: Mapping[str, Any],
@@ -136,7 +138,7 @@ def compare(
             fields |= about
     notes += _doubts(readers, checks, plan)
     for note in notes:
-        warnings.warn(note, ComparisonWarning, stacklevel=3)
+        warnings.warn(note, ComparisonWarning, stacklevel=4)
     return Comparison(
         table=table.join(measured).rename_axis("model"),
         checks={name: checks[name] for name in table.index},

@@ -47,7 +47,7 @@ def distances(
     up, down = (entry.pointwise.log_ratio(entry.draws, x) for x in (kernel.step, -kernel.step))
     if up is None or down is None:
         return mmd, None
-    terms = kernel.ksd_terms(entry.y, up[:, entry.rows], down[:, entry.rows])
+    terms = kernel.ksd_terms(entry.y, up[:, entry.rows], down[:, entry.rows], entry.replicates)
     return mmd, Estimate.of(terms, units, entry.log_likelihood)
 
 

@@ -18,6 +18,7 @@ from modelcheck.results.pvalue import weakest
 from modelcheck.runtime.arguments import Array
 from modelcheck.runtime.streams import Stream, stream
 from modelcheck.stats.binning import Bins
+from modelcheck.stats.kernels.pairs import MOST_LEVELS, Leading, Products
 from modelcheck.stats.kernels.products import (
     MARGINAL,
     Component,
@@ -112,23 +113,23 @@ def kernel_check(
 
 
 def _kernels(response_kernel: ResponseKernel, design: Design, seed: int) -> KernelSet:
-    """Return the kernels on the response alone, with each covariate, and with all of them."""
+    """Return the kernels on the response alone, with each covariate and pair, and with all."""
     if len(design.covariates) > MOST_COVARIATES:
         raise ValueError(
             f"by names {len(design.covariates)} covariates, and the limit is {MOST_COVARIATES}. "
             "Name fewer."
         )
-    cells = [
-        cells_along(
-            c.name,
-            Bins.of_numbers(c.numbers)
-            if c.numbers is not None and len(c.labels) > _MOST_DISTINCT
-            else c.bins,
-        )
+    bins = {
+        c.name: Bins.of_numbers(c.numbers)
+        if c.numbers is not None and len(c.labels) > _MOST_DISTINCT
+        else c.bins
         for c in design.covariates
-    ]
+    }
+    cells = [cells_along(name, x) for name, x in bins.items()]
+    paired = [k for k, x in bins.items() if x.positions is not None or len(x.counts) <= MOST_LEVELS]
+    products = Products.of([Leading.of(bins[name]) for name in paired])
     together = cells_across(cells, stream(seed, Stream.LANDMARKS))
-    return KernelSet(response_kernel, (*cells, together) if together else tuple(cells))
+    return KernelSet(response_kernel, (*cells, *filter(None, [together])), products, tuple(paired))
 
 
 def _rank_kernels(kernels: KernelSet, features: dict[str, Array], run: Run) -> _Combined:

@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from modelcheck.runtime.arguments import Array
 from modelcheck.stats.binning import Bins
 from modelcheck.stats.kernels.features import choose_landmarks
+from modelcheck.stats.kernels.pairs import BANDWIDTH, MOST_LEVELS, Products, centred_root
 from modelcheck.stats.kernels.radial import (
     KERNELS,
     kernel_root,
@@ -19,12 +20,13 @@ from modelcheck.stats.kernels.radial import (
 from modelcheck.stats.scores.grid_terms import Terms
 from modelcheck.stats.scores.normal import GRID
 
-MARGINAL = "marginal"
+MARGINAL, _PAIRS = "marginal", "pairs"
 # Bandwidths on a covariate's normal scores, each with its share of the level.
 _ALONG = {2.0: 0.5, 0.7: 0.35, 0.2: 0.15}
 _N_LANDMARKS = 96
 _MOST_GROUPS = 2000
-_MARGINAL_SHARE = 0.35
+# The parts of the level: for the response alone, and for single covariates, pairs and all at once.
+_ALONE, _SINGLES, _IN_PAIRS, _ACROSS = 0.35, 0.65, 0.5, 0.1
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class Cells:
     places: Array | None = None
     positions: Array | None = None
     labels: tuple[str, ...] = ()
+    is_across: bool = False
 
     @cached_property
     def counts(self) -> Array:
@@ -75,14 +78,16 @@ def cells_along(name: str, bins: Bins) -> Cells:
     if bins.positions is None:
         return Cells(name, bins.codes, ((0.0, 1.0, None),), labels=bins.labels)
     places = ndtri(bins.ranks)
-    roots = [(h, share, _centred_root(places, bins.counts, h)) for h, share in _ALONG.items()]
+    roots = [(h, share, centred_root(places, bins.counts, h)) for h, share in _ALONG.items()]
     grouped = [(0.0, 0.7, None)] if bins.labels else []
     return Cells(name, bins.codes, (*roots, *grouped), places, bins.positions, bins.labels)
 
 
 def cells_across(several: Sequence[Cells], rng: np.random.Generator) -> Cells | None:
     """Group the observations round landmarks in all covariates at once, to see interactions."""
-    usable = [cells for cells in several if cells.places is not None or len(cells.counts) <= 12]
+    usable = [
+        cells for cells in several if cells.places is not None or len(cells.counts) <= MOST_LEVELS
+    ]
     if len(usable) < 2:
         return None
     points = np.hstack(
@@ -96,8 +101,8 @@ def cells_across(several: Sequence[Cells], rng: np.random.Generator) -> Cells | 
     codes = np.concatenate([squared_distances(x, landmarks).argmin(axis=1) for x in parts])
     counts, reach = np.bincount(codes), np.sqrt(len(usable))
     centres = np.column_stack([np.bincount(codes, x) for x in points.T]) / counts[:, None]
-    roots = tuple((h, 0.5, _centred_root(centres, counts, h)) for h in (reach, 0.5 * reach))
-    return Cells(" and ".join(cells.name for cells in usable), codes, roots)
+    roots = tuple((h, 0.5, centred_root(centres, counts, h)) for h in (reach, 0.5 * reach))
+    return Cells(" and ".join(cells.name for cells in usable), codes, roots, is_across=True)
 
 
 @dataclass(frozen=True)
@@ -126,10 +131,15 @@ class Component:
 
 @dataclass(frozen=True)
 class KernelSet:
-    """The kernels of one check. None of them depends on the response's values."""
+    """The kernels of one check. None of them depends on the response's values.
+
+    ``paired`` names the covariates in the ``products``.
+    """
 
     response_kernel: ResponseKernel
     cells: tuple[Cells, ...]
+    products: Products
+    paired: tuple[str, ...]
 
     def table(self, cells: Cells) -> Array:
         """Return the response's features on `GRID` that are summed in ``cells``."""
@@ -141,11 +151,15 @@ class KernelSet:
         for i, cells in enumerate(self.cells):
             sums = terms.sums(self.table(cells), cells.order, cells.counts)
             found[f"joint {i}"] = sums.reshape(len(sums), -1)
+        if len(self.products.columns):
+            sums = self.products.columns @ terms.values(self._of_pairs)
+            found[_PAIRS] = sums.reshape(len(sums), -1)
         return found
 
     @cached_property
     def components(self) -> list[Component]:
-        response_kernel, alone = self.response_kernel, _MARGINAL_SHARE if self.cells else 1.0
+        response_kernel, alone = self.response_kernel, _ALONE
+        n_singles = sum(not cells.is_across for cells in self.cells)
         found = [
             Component(
                 MARGINAL, alone / len(response_kernel.alone), h, response_root(response_kernel, h)
@@ -157,13 +171,34 @@ class KernelSet:
             ends = np.cumsum([size for _, size in joint])
             blocks = np.split(np.eye(ends[-1]), ends[:-1], axis=1)
             shares = (0.75, 0.25) if len(joint) > 1 else (1.0,)
-            level = (1 - alone) / len(self.cells) / sum(share for _, share, _ in cells.roots)
+            level = _ACROSS if cells.is_across else _SINGLES / n_singles
+            level /= sum(share for _, share, _ in cells.roots)
             found += [
                 Component(f"joint {i}", level * own * share, h, block, cells.name, along, root)
                 for (h, _), block, own in zip(joint, blocks, shares, strict=True)
                 for along, share, root in cells.roots
             ]
-        return found
+        return found + self._in_pairs()
+
+    @property
+    def _of_pairs(self) -> Array:
+        return _leading(self.response_kernel, *self.response_kernel.joint[0])
+
+    def _in_pairs(self) -> list[Component]:
+        """Return a kernel for each pair of covariates and, if there are several, their sum."""
+        pairs, owners = np.unique(self.products.pairs, axis=0, return_inverse=True)
+        columns, bandwidth = np.eye(len(owners)), self.response_kernel.joint[0][0]
+        roots = {
+            f"{self.paired[a]}:{self.paired[b]}": (1 / len(pairs), columns[:, owners.ravel() == i])
+            for i, (a, b) in enumerate(pairs)
+        }
+        if len(pairs) > 1:
+            roots["all pairs"] = 0.2, columns
+        response = np.eye(self._of_pairs.shape[1])
+        return [
+            Component(_PAIRS, _IN_PAIRS * share, bandwidth, response, name, BANDWIDTH, root)
+            for name, (share, root) in roots.items()
+        ]
 
     def _joint(self, cells: Cells) -> tuple[tuple[float, int], ...]:
         # Many small groups cannot each show a fine shape.
@@ -184,8 +219,3 @@ def _leading(response_kernel: ResponseKernel, bandwidth: float, size: int) -> Ar
     if response_kernel.stein:
         seen = np.gradient(root, GRID, axis=0) - GRID[:, None] * root
     return root @ leading_eigenpairs((seen.T * mass) @ seen, 0.0)[1][:, :size]
-
-
-def _centred_root(places: Array, counts: Array, bandwidth: float) -> Array:
-    root = kernel_root(KERNELS["gaussian"], places, bandwidth)
-    return root - counts @ root / counts.sum()

@@ -52,6 +52,12 @@ class Terms:
             total += csr_array((*entries, starts), shape=shape) @ table
         return total.reshape(n_sets, len(counts), -1)
 
+    def values(self, table: Array) -> Array:
+        """Apply to each column of ``table``: (sets, observations, columns)."""
+        table = (table if self.basis is None else self.basis @ table).astype(np.float32)
+        pairs = zip(self.rows, self.weights.astype(np.float32), strict=True)
+        return sum(table.take(rows, axis=0) * weights[..., None] for rows, weights in pairs)  # type: ignore[return-value]
+
     def times(self, multipliers: Array) -> "Terms":
         """Return the terms of one set under each row of ``multipliers``."""
         scaled = self.weights * multipliers
