@@ -219,11 +219,14 @@ class Probe(ABC):
         Its part of the diagnosis's share of the level, beside the other probes.
     is_hint
         Its covariate may be a later outcome, so it stays out of the verdict.
+    has_own_doubt
+        It says by `doubt` whether its statistic differs too much between anchors.
     """
 
     by: str = ""
     weight: float = 1.0
     is_hint: bool = False
+    has_own_doubt = False
 
     @property
     @abstractmethod

@@ -147,6 +147,7 @@ class Diagnosis(BaseDiagnosis):
 class _OwnProbe(Probe):
     diagnosis: Diagnosis
     feature: Feature
+    has_own_doubt = True
 
     @property
     def features(self) -> list[Feature]:

@@ -123,7 +123,7 @@ def examine(
     ranked, hints = _described(seen, verdict, level), _described(seen, aside, level)
     omissions += [Omission(_title(row), "it is the same in every data set") for row in verdict.flat]
     left = [*verdict.rows, *aside.rows]
-    calibration, notes = run.calibration(anchor_disagreement(seen, verdict.ranking))
+    calibration, notes = run.calibration(anchor_disagreement(seen, verdict))
     doubts = [doubt for row in left if (doubt := row.probe.doubt(seen))]
     findings = tuple(entry.finding for entry in ranked)
     # A prior that holds the parameters back leaves unfitted what the refit would absorb.

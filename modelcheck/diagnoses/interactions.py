@@ -30,8 +30,9 @@ from modelcheck.stats.ranking.sensitivity import beside_own_noise, bounds, shift
 _MOST_SUMS = 25_000
 # Multiplications for each data set. At 200 columns it allows 10,000 rows, in a few seconds.
 _MOST_WORK = 4e8
-# A product that the model has keeps less than this share of its variance after the refit.
-_FITTED = 0.03
+# A product that the model has keeps less than this share of its variance after the refit. Small
+# counts leave up to half of this, since their scores are not quite the likelihood's.
+_FITTED = 0.1
 # A pair that the user names counts as much as this many searches over all pairs.
 _NAMED_WEIGHT = 4.0
 _WORDS = Words(

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from modelcheck.diagnoses.base import Feature, Measured
+from modelcheck.diagnoses.weighing import Together
 from modelcheck.runtime.arguments import Array
-from modelcheck.stats.ranking.combine import Ranking
 from modelcheck.stats.score_functions import skew_function, tail_function
 from modelcheck.stats.scores.normal import GRID
 
@@ -37,18 +37,22 @@ def _moments() -> Array:
 MOMENTS = Feature("moments", lambda sets: sets.scores.histogram @ _moments())
 
 
-def anchor_disagreement(measured: Measured, ranking: Ranking | None) -> float:
+def anchor_disagreement(measured: Measured, verdict: Together) -> float:
     """Return the data's variance between anchors, over that between replicates."""
     if len(measured.run.samples) < 2:
         return 0.0
-    return max(_of_moments(measured), _of_statistics(ranking) if ranking else 0.0)
+    return max(_of_moments(measured), _of_statistics(verdict))
 
 
-def _of_statistics(ranking: Ranking) -> float:
+def _of_statistics(verdict: Together) -> float:
+    if (ranking := verdict.ranking) is None:
+        return 0.0
+    counted = [not row.probe.has_own_doubt for row in verdict.rows]
+    shares = ranking.shares * np.repeat(counted, [x.shape[2] for x in verdict.statistics])
     pvalues = ranking.shares * np.exp(-ranking.by_statistic[:, 0])
     scores = ndtri(np.clip(pvalues, _PLAIN, 1 - _PLAIN))
     variances = scores.var(axis=0, ddof=1) - _RANKING_NOISE / ranking.overall.size
-    return _IN_THE_TAIL * float(ranking.shares @ np.minimum(variances, _MOST_VARIANCE))
+    return _IN_THE_TAIL * float(shares @ np.minimum(variances, _MOST_VARIANCE))
 
 
 def _of_moments(measured: Measured) -> float:

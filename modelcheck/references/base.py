@@ -18,7 +18,7 @@ from modelcheck.stats.scores.normal import Scores
 type Draw = Callable[[range, np.random.Generator], tuple[Params, Array]]
 
 # Blocks this large amortise Python's overhead and still sit in the cache.
-BLOCK_CELLS = 2**17
+BLOCK_CELLS = 2**16
 
 
 class Judge(Protocol):
@@ -137,8 +137,13 @@ class Request[S: Subject]:
 
     @property
     def block_cells(self) -> int:
-        """How many values to handle at once. A series takes a step in Python for each time."""
-        return BLOCK_CELLS * (1 if self.subject.outcome.time_axis is None else 8)
+        """How many values to handle at once.
+
+        A model's graph has more overhead than stored replicates, and a series has it at each time.
+        """
+        if self.subject.source.model is None:
+            return BLOCK_CELLS
+        return BLOCK_CELLS * (2 if self.subject.outcome.time_axis is None else 16)
 
 
 class Refit(Protocol):

@@ -31,6 +31,8 @@ class CheckResult(Result):
         ``"exact"``, ``"calibrated"``, ``"conservative"`` or ``"approximate"``.
     alpha
         The level at which the verdict is worded.
+    n_replicates
+        How many the p-value rests on. Other variables may have had more, or fewer.
     findings
         Every diagnosis, worst first.
     hints

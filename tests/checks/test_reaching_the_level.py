@@ -31,7 +31,8 @@ def test_only_the_variable_beyond_its_replicates_gets_more_and_is_blamed(rng):
     model = standard_normals(good=rng.normal(size=1000), bad=rng.lognormal(size=1000))
     result = mc.check(None, model=model, alpha=0.001, random_seed=0)
     assert result.pvalue <= 0.001
-    assert (result.verdict, result.n_replicates) == ("The model does not fit bad.", 500)
+    assert result.verdict == "The model does not fit bad."
+    assert result.n_replicates == pytest.approx(8000, rel=0.01)
     assert result.pvalue == pytest.approx(0.001 / 4, rel=0.01)
 
 
