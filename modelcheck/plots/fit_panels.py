@@ -71,7 +71,8 @@ class View:
         about, n = self.curves.about, len(self.portrait.rows[0].values)
         some = [f"from {about.n_rows:,} of {n:,} rows"] * (about.n_rows < n)
         if about.kind == "bars" and "categories" in self.result.by_construction:
-            some.append("the model fits these by construction")
+            nearly = "nearly " * bool(self.curves.outside.any())
+            some.append(f"the model {nearly}fits these by construction")
         return [about.note] * bool(about.note) + some
 
     @property

@@ -115,6 +115,20 @@ def test_the_bands_hold_the_whole_curve_of_a_correct_model():
         assert_false_alarms(~np.array(left))
 
 
+def test_no_band_passes_a_censoring_bound_or_counts_more_than_all_rows(rng):
+    x = rng.normal(size=80)
+    with pm.Model() as model:
+        mean = pm.Normal("a", 0, 5) + pm.Data("x", x)
+        y = np.maximum(x + rng.normal(size=80), 0)
+        pm.Censored("y", pm.Normal.dist(mean), lower=0, observed=y)
+    [portrait] = mc.check(
+        None, model=model, kind="prior", n_replicates=200, random_seed=0
+    ).portraits
+    curves = {x.about.kind: x for x in portrait.curves}
+    assert curves["quantiles"].lower.min() == curves["percentiles"].lower.min() == 0
+    assert curves["histogram"].upper.max() == 80
+
+
 def test_the_refit_narrows_the_band():
     fit, model, _ = next(pictures.counts(np.random.default_rng(1)))
     plain, refitted = (

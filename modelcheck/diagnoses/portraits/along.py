@@ -9,7 +9,7 @@ from scipy.sparse import csc_array
 from scipy.special import ndtri
 
 from modelcheck.diagnoses.portraits.sitter import Sitter
-from modelcheck.diagnoses.portraits.sketch import SHARES, Sketch
+from modelcheck.diagnoses.portraits.sketch import ANY_VALUE, SHARES, Sketch
 from modelcheck.diagnoses.portraits.whole import least_scale, levels_for
 from modelcheck.model.design.covariate import Covariate
 from modelcheck.model.outcome import Support
@@ -72,7 +72,8 @@ class Kept:
             found = quantiles(
                 y.copy() if y is self.y else y, np.clip((levels * n - 0.5) / max(n - 1, 1), 0, 1)
             )
-            yield Sketch(about, ndtri(levels), found, floor)
+            limits = sitter.limits if y is self.y else ANY_VALUE
+            yield Sketch(about, ndtri(levels), found, floor, limits=limits)
 
     def along(self, covariate: Covariate) -> Iterator[Sketch]:
         """Yield the pictures along one covariate."""

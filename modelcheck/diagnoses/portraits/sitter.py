@@ -110,7 +110,11 @@ class Sitter:
         """What no mean or quantile of the variable can pass."""
         if self.categories:
             return 0.0, len(self.categories) - 1.0
-        return (-0.5 if self.support is Support.COUNTS else -np.inf), np.inf
+        if self.support is Support.COUNTS:
+            return -0.5, np.inf
+        # A hurdle or a censoring bound shows as a pile at the least value.
+        least, pilot = self.y.min(), self.context.pilot.y
+        return (least if least == pilot.min() else -np.inf), np.inf
 
     def about(self, kind: str, axis: str, quantity: str, by: str = "") -> Subplot:
         """Describe a picture of the kept rows."""

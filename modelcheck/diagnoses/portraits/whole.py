@@ -109,7 +109,7 @@ def _values(sitter: Sitter) -> Tally:
         seen = sitter.context.subject.y, sitter.context.pilot.y[:, sitter.rows]
         is_open = any(y.min() < start or y.max() >= start + width * size for y in seen)
         own = about._replace(note="the end bins take all beyond them" * bool(is_open))
-        return Sketch(own, middles[first : last + 1], counts, 0.5, limits=(0, np.inf))
+        return Sketch(own, middles[first : last + 1], counts, 0.5, limits=(0, counts[0].sum()))
 
     return Tally(kind, partial(_counts, start, width, size), sketch)
 
