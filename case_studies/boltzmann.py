@@ -11,11 +11,11 @@ import numpy as np
 BATCH = 40
 WEIGHT_DECAY = 2e-4
 # Beside hundreds of features, a label of height one is learnt too slowly, and chains ignore it.
-LABEL_HEIGHT = 6
+LABEL_HEIGHT = 10
 # The top layer is wide, so each step of learning moves its chains further.
 TOP_RATE = 0.02
 # The lower layers get this many times the epochs, since every sample passes down through them.
-LOWER_PASSES = 3
+LOWER_PASSES = 6
 
 
 def logistic(x: np.ndarray) -> np.ndarray:

@@ -47,7 +47,6 @@ _SKEWNESS, _KURTOSIS = _CAPPED**3 - 3 * _CAPPED, _CAPPED**4 - 6 * _CAPPED**2 + 3
 # A parameter that nearly fits one of these leaves up to about a quarter of its variance. What it
 # leaves is another moment's, and would be misnamed.
 _NEARLY_FITTED, _LOOSELY_FITTED = 0.2, 0.3
-_DENSER = region("denser than", "sparser than")
 _FAR = np.arange(2, 5.1, 0.5)
 _BEYOND = np.clip((np.abs(GRID)[:, None] - _FAR) / STEP + 0.5, 0, 1)
 
@@ -134,7 +133,6 @@ class Skew(BaseDiagnosis):
         size="skewness {effect:+.2g}",
         advice="Try a skewed likelihood, or a transform of the response.",
         small=0.2,
-        where=_DENSER,
     )
 
     def probes(self, context: Context) -> Iterator[Probe | Skipped]:
@@ -190,7 +188,7 @@ class Shape(BaseDiagnosis):
         size="{size:.1%} of the mass misplaced",
         advice="Look for subgroups, rounding or bounds; try a mixture or another likelihood.",
         small=0.02,
-        where=_DENSER,
+        where=region("denser than", "sparser than"),
     )
 
     def probes(self, context: Context) -> Iterator[Probe | Skipped]:

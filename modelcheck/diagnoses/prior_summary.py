@@ -56,7 +56,8 @@ class _Drawn(NamedTuple):
 
 def with_priors(result: CheckResult, subjects: Sequence[Subject], chosen: Chosen) -> CheckResult:
     """Add the summaries to a check of the prior, and their advice to its built-in findings."""
-    if result.kind != "prior":
+    # With no parameter there is no prior to blame, and the findings speak for themselves.
+    if result.kind != "prior" or not any(map(_has_parameters, subjects)):
         return result
     own = {diagnosis.name for diagnosis in chosen.shares if isinstance(diagnosis, Diagnosis)}
     rejected, priors = {finding.variable for finding in result.flagged}, {}
@@ -68,6 +69,13 @@ def with_priors(result: CheckResult, subjects: Sequence[Subject], chosen: Chosen
         for f in result.findings
     ]
     return replace(result, priors=tuple(priors.values()), findings=tuple(findings))
+
+
+def _has_parameters(subject: Subject) -> bool:
+    if isinstance(subject, StoredSubject):
+        return True
+    likelihood = cast("ModelledSubject", subject).likelihood
+    return bool(likelihood.graph.lineage(likelihood.node.dist))
 
 
 def summarise_prior(subject: Subject, is_rejected: bool, rng: np.random.Generator) -> PriorSummary:

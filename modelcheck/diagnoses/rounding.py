@@ -112,13 +112,17 @@ def _of_measurements(context: Context) -> Probe | Skipped:
     # Censoring bounds and a hurdle's zeros are point masses that the model has.
     y, noise = context.subject.y.astype(float), _noise(context)
     values, counts = np.unique(context.pilot.y[:, :20_000], return_counts=True)
-    y = y[~np.isin(y, values[counts > 1])]
+    y, atoms = y[~np.isin(y, values[counts > 1])], values[counts > 1]
     unit, (piled, _) = recording_unit(y), piles(y) if y.size else (y, y)
     labels, headlines, measures = [], [], []
     multiples = [m for m in MULTIPLES if unit and _HARMLESS * noise <= m * unit <= np.ptp(y) / 2]
     if unit and multiples and unit < _COARSE * noise:
         aligned = abs(y[0] / unit - round(y[0] / unit)) < 0.02
-        measures.append(partial(_heaps_on_grid, multiples, unit, 0.0 if aligned else y[0], aligned))
+        # A score by rank covers a small interval although its value is no point mass.
+        widths = _widths(context.pilot)[~np.isin(context.pilot.y, atoms)]
+        widest = 1e-6 + 1.5 * (np.quantile(widths, 0.9) if widths.size else 0)
+        origin = 0.0 if aligned else y[0]
+        measures.append(partial(_heaps_on_grid, multiples, unit, origin, aligned, widest))
         labels += [f"multiples of {m * unit:.6g}" for m in multiples]
         headlines += [f"The data pile up at {label}" for label in labels]
     multiples = multiples[: len(labels)]
@@ -145,13 +149,17 @@ def _of_measurements(context: Context) -> Probe | Skipped:
     )
 
 
+def _widths(sets: Sets) -> Array:
+    """Return the share of its distribution that each value's score covers."""
+    cdf = sets.scores.cdf
+    return np.zeros(sets.y.shape) if cdf is None else cdf[1] - cdf[0]
+
+
 def _heaps_on_grid(
-    multiples: list[int], unit: float, origin: float, aligned: bool, sets: Sets
+    multiples: list[int], unit: float, origin: float, aligned: bool, widest: float, sets: Sets
 ) -> Array:
     steps = np.rint(np.clip((sets.y - origin) / unit, -(2**60), 2**60)).astype(np.int64)
-    return excess_at_multiples(
-        steps, multiples, sets.scores.upper - sets.scores.lower < 1e-6, aligned
-    )
+    return excess_at_multiples(steps, multiples, _widths(sets) < widest, aligned)
 
 
 def _on_grid(unit: float, origin: float, sets: Sets) -> Array:

@@ -230,3 +230,21 @@ def test_stored_chances_are_used_only_if_the_replicates_follow_them(rng):
     assert checked(None, stored(ANSWERS, rng.binomial(1, p), b=b, p=p)).priors[0].too_wide == ("b",)
     unrelated = rng.binomial(1, 0.5, p.shape)
     assert not checked(None, stored(ANSWERS, unrelated, b=b, p=p)).priors[0].is_too_wide
+
+
+def test_a_model_with_no_parameter_has_no_prior_to_blame():
+    with pm.Model() as model:
+        pm.Normal("y", 27, 5, observed=mc.load_newcomb())
+    result = mc.check(None, model=model, kind="prior", n_replicates=200, random_seed=0)
+    assert (result.priors, result.verdict) == ((), "The model does not fit y.")
+    assert "is -44" in str(result)
+    assert [cause.diagnosis for cause in result.causes] == ["outliers"]
+
+
+def test_heaps_are_found_among_scores_by_rank(rng):
+    y = np.rint(rng.normal(0, 10, 300))
+    y[:100] = 5 * np.rint(y[:100] / 5)
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu"), 10, observed=y)
+    result = mc.check(None, model=model, kind="prior", n_replicates=200, random_seed=rng)
+    assert result.causes[0].headline == "The data pile up at multiples of 5"

@@ -35,7 +35,7 @@ UNFORESEEN = {
     "skew that changes sign": lambda rng: np.sign(U) * _standard(rng.beta(2, 6, N)),
     "tails that change": _peaked_or_flat,
     "spread by a product": lambda rng: np.exp(0.24 * np.tanh(2 * U * V)) * rng.normal(size=N),
-    "a bend that changes sign": lambda rng: 0.23 * (U**2 - 1) * np.tanh(2 * V) + rng.normal(size=N),
+    "a bend that changes sign": lambda rng: 0.17 * (U**2 - 1) * np.tanh(2 * V) + rng.normal(size=N),
 }
 CORRECT = {"none": lambda rng: rng.normal(size=N)}
 
