@@ -88,15 +88,16 @@ class Chosen:
 
 def choose_diagnoses(diagnoses: Any) -> Chosen:
     """Read the ``diagnoses`` argument of `check`."""
+    whole = sum(family.share for family in FAMILIES.values())
     shares = {
-        diagnosis: family.share * diagnosis.weight / sum(d.weight for d in family.diagnoses)
+        diagnosis: family.share / whole * diagnosis.weight / sum(d.weight for d in family.diagnoses)
         for family in FAMILIES.values()
         for diagnosis in family.diagnoses
     }
     known = [diagnosis.name for diagnosis in shares]
     names, own = _read("default" if diagnoses is None else diagnoses, known)
     chosen = {diagnosis: share for diagnosis, share in shares.items() if diagnosis.name in names}
-    chosen |= {diagnosis: _OWN_SHARE / len(own) for diagnosis in own}
+    chosen |= {diagnosis: _OWN_SHARE / whole / len(own) for diagnosis in own}
     titles = [diagnosis.name for diagnosis in chosen]
     if repeated := [name for name in titles if titles.count(name) > 1]:
         raise ValueError(f"Two diagnoses are called {repeated[0]!r}. Give yours another name.")

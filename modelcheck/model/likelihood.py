@@ -205,7 +205,7 @@ class Likelihood:
     def _chance_of_zero(self) -> Function:
         value = self.node.value
         chance = self.graph.once(("chance", self.node), lambda: pt.exp(self.logp_graph))
-        return function_of(self.graph, [chance], {**self.data, value: 0 * self.template})
+        return function_of(self.graph, [chance], {**self.data, value: np.zeros_like(self.template)})
 
     @cached_property
     def _scoring(self) -> Scoring | None:

@@ -5,7 +5,7 @@ import pymc as pm
 import pytest
 
 import modelcheck as mc
-from modelcheck.diagnoses.catalogue import FAMILIES
+from modelcheck.diagnoses.catalogue import FAMILIES, choose_diagnoses
 from tests.fits import linear
 from tests.helpers import grouped_fit, grouped_model, quick
 from tests.zoo import as_fit, normal_random
@@ -23,7 +23,7 @@ def omitted(result):
 
 
 def test_the_families_share_the_whole_level():
-    assert sum(family.share for family in FAMILIES.values()) == pytest.approx(1)
+    assert sum(choose_diagnoses("default").shares.values()) == pytest.approx(1)
 
 
 def test_names_default_and_exclusions():

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from modelcheck.stats.binning import Bins
+from modelcheck.stats.kernels.pairs import Products
 from modelcheck.stats.kernels.products import (
     KSD,
     MARGINAL,
@@ -56,7 +57,9 @@ def test_mmd_between_two_normal_laws_matches_its_closed_form():
 def test_joint_mmd_matches_a_double_loop():
     rng = np.random.default_rng(0)
     codes, z = np.arange(60) % 3, np.round(rng.normal(size=(2, 60)), 1)
-    kernels = KernelSet(MMD, (cells_along("g", Bins(codes, None, tuple("abc"))),))
+    kernels = KernelSet(
+        MMD, (cells_along("g", Bins(codes, None, tuple("abc"))),), Products.of([]), ()
+    )
     component = next(c for c in kernels.components if c.by)
     features = kernels.features(score_terms(Scores.from_normal(z)))[component.feature]
     both, sign = z.ravel(), np.repeat([1, -1], 60)
@@ -68,7 +71,7 @@ def test_joint_mmd_matches_a_double_loop():
 
 def test_ksd_matches_the_stein_kernel():
     z = np.random.default_rng(0).normal(0.4, 1.1, (1, 200))
-    kernels, rows = KernelSet(KSD, ()), SteinRows(z.T, KERNELS["imq"], -z.T)
+    kernels, rows = KernelSet(KSD, (), Products.of([]), ()), SteinRows(z.T, KERNELS["imq"], -z.T)
     features = kernels.features(langevin_terms(z, -z, 1.0))[MARGINAL]
     exact = [matrix.sum() for matrix in rows.matrices(rows, np.array(KSD.alone))]
     found = [np.square(c.project(features)).sum() for c in kernels.components]

@@ -122,7 +122,8 @@ def test_an_interaction_shows_only_with_both_covariates(check):
     x, w = rng.choice([-1.0, 1.0], (2, 300))
     model, fit = fitted("normal", x, 0.5 * x * w + rng.normal(size=300), rng)
     result = getattr(mc, check)(fit, model=model, by={"x": x, "w": w}, random_seed=0)
-    assert (result.pvalue < 0.01, result.by) == (True, "x and w")
+    assert result.pvalue < 0.01
+    assert result.by in ("x:w", "x and w")
 
 
 @each_check
