@@ -63,6 +63,8 @@ class Kernel(BaseDiagnosis):
 
     def probes(self, context: Context) -> Iterator[Probe | Skipped]:
         units = {grouping.name for grouping in context.design.groupings}
+        # The mean already follows each column of a joint likelihood apart.
+        units |= set(context.subject.outcome.dims[-1:] if context.has_joint_rows else ())
         covariates = [
             c
             for c in (term.covariate for term in terms_of(context))

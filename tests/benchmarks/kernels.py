@@ -5,7 +5,8 @@
     python -m tests.benchmarks.kernels memory
 
 hyppo and goodpoints are packages. mmdagg, mmdfuse, ksdagg and kgof are used if their checkouts are
-on PYTHONPATH; of the first three, the JAX builds.
+on PYTHONPATH; of the first three, the JAX builds. Put JAX there too, and for this benchmark alone:
+ArviZ starts more slowly where it can import JAX.
 """
 
 import importlib.util

@@ -142,7 +142,11 @@ def test_check_panels_are_the_findings_worst_first():
     worst = result.findings[0]
     assert recorded(collection, "title")["string"].replace("\n", " ").startswith(worst.headline)
     titles = [title["string"] for title in collection.viz["title"]["result"].values]
-    first, i = [i for i, title in enumerate(titles) if "The mean" in title and COVARIATE in title]
+    first, i = [
+        i
+        for i, title in enumerate(titles)
+        if title.startswith(("The mean is", "The mean of")) and COVARIATE in title
+    ]
     [cause] = [f for f in result.flagged if (f.diagnosis, f.by) == ("mean", COVARIATE)]
     np.testing.assert_array_equal(recorded(collection, "curve", first)["y"], cause.profile.values)
     [curves] = [x for x in result.portraits[0].curves if x.about[:2] == ("mean", COVARIATE)]
