@@ -1,5 +1,6 @@
 """Every executor gives the serial answer, gets the work once, and can be interrupted."""
 
+import gc
 import os
 import signal
 import threading
@@ -160,6 +161,9 @@ def test_ctrl_c_abandons_the_remaining_blocks(kind, request, tmp_path):
             time.sleep(0.01)
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
+    # Python ignores an interrupt that arrives while it is collecting earlier tests' garbage.
+    gc.disable()
+    request.addfinalizer(gc.enable)
     threading.Thread(target=press, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
         run_blocks(slow, range(200), seed=0, executor=executor, threads=kind == "local")
