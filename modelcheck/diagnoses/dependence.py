@@ -17,7 +17,7 @@ from modelcheck.diagnoses.base import (
     Probe,
     Skipped,
 )
-from modelcheck.diagnoses.detectable import Lead, as_estimated
+from modelcheck.diagnoses.detectable import Lead, as_correlation
 from modelcheck.diagnoses.linear import Contrast, LinearProbe, View, both_ways, mean_effect
 from modelcheck.diagnoses.residuals import Residuals, residuals_of
 from modelcheck.diagnoses.words import Words, literal
@@ -123,7 +123,7 @@ class ClusteredSpread(BaseDiagnosis):
             timeline.name,
             guess=_guess(timeline),
             explanation=Explanation(amendment=partial(_volatility, lagged)),
-            detectable=as_estimated(products, view.matrix * (lags == lags.min())),
+            detectable=as_correlation(products, view.matrix * (lags == lags.min())),
         )
 
 
@@ -169,7 +169,7 @@ class SpatialDependence(BaseDiagnosis):
                 amendment=partial(structure.on_other_scores, nearby.before),
                 repair=lambda write: write.field(),
             ),
-            detectable=as_estimated(products, nearest_pairs),
+            detectable=as_correlation(products, nearest_pairs),
         )
 
 

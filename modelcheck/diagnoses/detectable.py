@@ -53,14 +53,15 @@ def replicated(measured: Measured, feature: Feature, weights: Array) -> Array:
     return measured.adjusted(feature)[:, 1:] @ weights
 
 
-def as_estimated(feature: Feature, weights: Array) -> Detectable:
-    """Size the fault by an effect that is a weighted sum of a feature."""
+def as_correlation(feature: Feature, weights: Array) -> Detectable:
+    """Size the fault by a correlation that is a weighted sum of a feature. None can pass one."""
 
     def detectable(measured: Measured, lead: Lead) -> float:
         # A fault scales a skewed statistic, as it does a χ², and so adds to its noise too.
         skewness = np.mean((lead.null - lead.null.mean()) ** 3) / lead.null.std() ** 3
         shift = lead.shift / (1 - sensitivity.MARGIN * float(np.clip(skewness, 0, 1.5)) / 2)
-        return shift * lead.carries(replicated(measured, feature, weights))
+        needed = shift * lead.carries(replicated(measured, feature, weights))
+        return np.inf if needed >= 1 else needed
 
     return detectable
 

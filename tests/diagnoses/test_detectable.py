@@ -10,6 +10,7 @@ from scipy import optimize, stats
 import modelcheck as mc
 from modelcheck.stats.ranking.sensitivity import MARGIN, beside_own_noise, with_own_chance
 from tests.fits import linear
+from tests.helpers import quick
 from tests.studies.detectable import cell
 
 
@@ -70,3 +71,9 @@ def test_it_is_not_claimed_where_the_replicates_vary_more_than_the_data():
     result = planned(50, None, kind="posterior")
     assert all(np.isnan(finding.detectable) for finding in result.findings)
     assert "four times" not in str(result)
+
+
+def test_no_correlation_beyond_one_is_said_to_be_detectable(rng):
+    result = quick(*linear({}, rng.normal(size=20)), rng, order=True)
+    [clustered] = [f for f in result.findings if f.diagnosis == "clustered spread"]
+    assert clustered.detectable == np.inf
